@@ -21,12 +21,7 @@ pub fn add(suite: &mut Suite) {
     );
 
     let has_compiler = Device::compiler_version().is_ok();
-    for &device in EVERY_DEVICE {
-        let can_run = has_compiler && (suite.has_gpu || device == "cpu");
-        suite.add_if(can_run, &format!("{device}::launch::compiles_cuda"), move || {
-            compiles_cuda(device)
-        });
-    }
+    cases!(suite, EVERY_DEVICE, if has_compiler, [compiles_cuda]);
     suite.add_if(!has_compiler, "launch::says_how_to_get_a_compiler", || {
         let folder = prepared("cpu");
         folder

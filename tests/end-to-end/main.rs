@@ -1,10 +1,13 @@
 //! End-to-end cases. One body runs on every device; where there is no GPU, its cases show as
 //! skipped.
 
+mod application;
 mod bad_files;
+mod batch;
 mod check;
 mod cli;
 mod conformance;
+mod cudarc_objects;
 mod differential;
 mod examples;
 mod fence;
@@ -12,13 +15,18 @@ mod harness;
 mod heat;
 mod launch;
 mod library;
+mod loans;
 mod misbehaving;
+mod offers;
+mod own_world;
 mod planted_bugs;
+mod processes;
 mod reuse;
 mod sequences;
 mod support;
 mod tensor_cores;
 mod trace;
+mod workers;
 
 use std::env;
 use std::process::ExitCode;
@@ -49,9 +57,19 @@ impl Suite {
         name: &str,
         case: impl Fn(&'static str) + Clone + Send + 'static,
     ) {
+        self.add_on_if(true, devices, name, case);
+    }
+
+    pub fn add_on_if(
+        &mut self,
+        has_needs: bool,
+        devices: &[&'static str],
+        name: &str,
+        case: impl Fn(&'static str) + Clone + Send + 'static,
+    ) {
         for &device in devices {
             let case = case.clone();
-            let can_run = self.has_gpu || !device.starts_with("cuda");
+            let can_run = has_needs && (self.has_gpu || !device.starts_with("cuda"));
             self.add_if(can_run, &format!("{device}::{name}"), move || case(device));
         }
     }
@@ -62,9 +80,9 @@ pub const EVERY_DEVICE: &[&str] = &["cpu", "cuda"];
 /// Adds functions of the calling module, each under its own name, on these devices.
 #[macro_export]
 macro_rules! cases {
-    ($suite:expr, $devices:expr, [$($case:ident),+ $(,)?]) => {
-        let module = module_path!().rsplit("::").next().unwrap();
-        $($suite.add_on($devices, &format!("{module}::{}", stringify!($case)), $case);)+
+    ($suite:expr, $devices:expr, $(if $has_needs:expr,)? [$($case:ident),+ $(,)?]) => {
+        let (module, has_needs) = (module_path!().rsplit("::").next().unwrap(), true $(&& $has_needs)?);
+        $($suite.add_on_if(has_needs, $devices, &format!("{module}::{}", stringify!($case)), $case);)+
     };
 }
 
@@ -79,6 +97,13 @@ fn main() -> ExitCode {
     }
     let mut suite = Suite { trials: Vec::new(), has_gpu: gpu.is_ok() };
     for add in [
+        application::add,
+        batch::add,
+        loans::add,
+        offers::add,
+        workers::add,
+        cudarc_objects::add,
+        own_world::add,
         bad_files::add,
         check::add,
         cli::add,

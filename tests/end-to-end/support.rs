@@ -1,16 +1,45 @@
 //! Runs the command line in a folder of its own, and reads and writes `.npy` without its help.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Output};
+use std::{env, fs};
 
 use serde_json::Value as Json;
 use tempfile::TempDir;
-use warpcell::{Instance, Runtime};
+use warpcell::{Array, Instance, Runtime, Tensor};
 use warpcell_tests::{cli_path, plugin_path};
 
 pub fn instantiate(runtime: &Runtime, plugin: &str) -> Instance {
     runtime.load_file(plugin_path(plugin)).unwrap().instantiate().unwrap()
+}
+
+pub const BORROWER_PTX: &str = include_str!("../../guests/borrower/src/kernels.ptx");
+
+pub fn floats(cells: &[f32]) -> Array {
+    Array::from_slice(&[cells.len() as u64], cells).unwrap()
+}
+
+pub fn zeros(runtime: &Runtime, len: usize) -> Tensor {
+    Tensor::upload(runtime.device(), &floats(&vec![0.0; len])).unwrap()
+}
+
+pub fn cells(tensor: &Tensor) -> Vec<f32> {
+    tensor.to_array().unwrap().to_vec().unwrap()
+}
+
+/// Runs the case of this name in a process of its own.
+pub fn run_alone(name: &str, case: fn()) {
+    const MARK: &str = "WARPCELL_CASE_IS_ALONE";
+    if env::var_os(MARK).is_some() {
+        return case();
+    }
+    let output = Command::new(env::current_exe().unwrap())
+        .args(["--exact", name])
+        .env(MARK, "1")
+        .output()
+        .unwrap();
+    let shown = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && shown.contains("1 passed"), "{shown}");
 }
 
 pub struct Folder {

@@ -39,7 +39,7 @@ fn a_trace_has_each_operation_in_order(device: &'static str) {
     assert!(slices[5]["dur"].as_f64().unwrap() > 0.0);
     let bytes: Vec<_> =
         events(&folder, "C").iter().map(|it| it["args"]["bytes"].as_u64().unwrap() >> 10).collect();
-    assert_eq!(bytes, [16, 80, 144, 80, 0]);
+    assert_eq!(bytes, [16, 80, 144, 64, 0]);
 }
 
 fn each_stream_has_a_track(device: &'static str) {

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use warpcell::{Device, Policy, Runtime};
+use warpcell::{Device, Policy, Runtime, Worker};
 
 /// Set by the GPU bundle's script. Without it, the files are where `cargo xtask` builds them.
 fn bundle() -> Option<PathBuf> {
@@ -25,17 +25,32 @@ pub fn cli_path() -> PathBuf {
     existing(bundle().unwrap_or_else(release_folder).join("warpcell"))
 }
 
+pub fn example_path(name: &str) -> PathBuf {
+    existing(bundle().unwrap_or_else(release_folder).join("examples").join(name))
+}
+
 pub fn plugin_path(name: &str) -> PathBuf {
     let folder = bundle().unwrap_or_else(|| release_folder().join(".."));
     existing(folder.join("plugins").join(name).with_extension("wasm"))
 }
 
-pub fn runtime(device: &str, settings: &[(&str, &str)]) -> Runtime {
+pub fn policy(settings: &[(&str, &str)]) -> Policy {
     let mut policy = Policy::default();
     for (key, value) in settings {
         policy.set(key, value).expect("the setting is valid");
     }
-    Runtime::new(Device::open(device).expect("the device opens"), policy).expect("it starts")
+    policy
+}
+
+pub fn runtime(device: &str, settings: &[(&str, &str)]) -> Runtime {
+    Runtime::new(Device::open(device).expect("the device opens"), policy(settings))
+        .expect("it starts")
+}
+
+/// Confined if this system can do that.
+pub fn worker(device: &str, settings: &[(&str, &str)]) -> Worker {
+    let policy = policy(&[&[("workers.confine", "false")], settings].concat());
+    Worker::isolated([cli_path()], device, policy).expect("the worker starts")
 }
 
 /// Values in [0, 1) that differ from cell to cell, the same on every run.
@@ -45,3 +60,7 @@ pub fn noise(count: usize) -> Vec<f32> {
         .map(|index| (hash(index).wrapping_mul(2_246_822_519) >> 8) as f32 / 16_777_216.0)
         .collect()
 }
+
+#[cfg(doctest)]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/manual.md"))]
+struct Manual;

@@ -34,6 +34,11 @@ impl<T> Array<T> {
 pub struct Call(pub(crate) ());
 
 impl Call {
+    /// For an export of an application's own world, which is given none.
+    pub fn current() -> Self {
+        Self(())
+    }
+
     /// A parameter that the caller must give.
     pub fn param<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
         self.optional_param(name)?

@@ -12,6 +12,11 @@ impl Module {
         raw::Module::load(ptx.as_ref()).map(Self).map_err(Error)
     }
 
+    /// Compiles and loads CUDA C++. It needs the capability `compile`.
+    pub fn compile(source: &str) -> Result<Self> {
+        raw::Module::compile(source).map(Self).map_err(Error)
+    }
+
     /// Equal for two handles to one module.
     pub fn id(&self) -> u64 {
         self.0.id()
@@ -32,6 +37,16 @@ impl Module {
 pub struct Kernel(pub(crate) raw::Kernel);
 
 impl Kernel {
+    /// A kernel that the application offers.
+    pub fn offered(name: &str) -> Result<Self> {
+        raw::offered(name).map(Self).map_err(Error)
+    }
+
+    /// The names of all that it offers.
+    pub fn offered_names() -> Vec<String> {
+        raw::offered_names()
+    }
+
     /// Equal for two handles to one kernel.
     pub fn id(&self) -> u64 {
         self.0.id()

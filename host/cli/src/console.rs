@@ -14,6 +14,7 @@ const QUIET_PERIOD: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(100);
 const SPINNER: &str = "{spinner} {elapsed} {wide_msg}";
 const BAR: &str = "{spinner} {elapsed} {wide_bar} {human_pos}/{human_len}";
+const COUNTER: &str = "{spinner} {elapsed} {human_pos} jobs";
 
 #[derive(Clone)]
 pub struct Console {
@@ -54,6 +55,15 @@ impl Console {
     pub fn stage(&self, activity: &str) {
         self.bar.set_style(style(SPINNER));
         self.bar.set_message(escape::line(activity));
+    }
+
+    /// A bar if the total is known.
+    pub fn count_jobs(&self, done: u64, total: Option<u64>) {
+        if done == 0 {
+            self.bar.set_style(style(if total.is_some() { BAR } else { COUNTER }));
+            total.into_iter().for_each(|total| self.bar.set_length(total));
+        }
+        self.bar.set_position(done);
     }
 
     pub fn note(&self, text: &str) {

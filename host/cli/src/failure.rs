@@ -7,6 +7,8 @@ use warpcell::Status;
 
 use crate::report::Report;
 
+pub const DUPLICATE_ID: &str = "duplicate-id";
+
 pub type Result<T> = std::result::Result<T, Failure>;
 
 #[derive(Debug)]
@@ -41,6 +43,14 @@ impl Failure {
 
     pub fn tests_failed(message: impl ToString) -> Failure {
         Failure::new(Status::Failed, "test-failed", message)
+    }
+
+    pub fn jobs_failed(message: impl ToString) -> Failure {
+        Failure::new(Status::Failed, "job-failed", message)
+    }
+
+    pub fn duplicate_id(message: impl ToString) -> Failure {
+        Failure::new(Status::Refused, DUPLICATE_ID, message)
     }
 
     pub fn waived(message: impl ToString) -> Failure {

@@ -37,6 +37,8 @@ pub enum Command {
     Check(CheckArguments),
     /// Run the tests of a plugin
     Test(TestArguments),
+    /// Run a job for each line of a file, and print a verdict for each
+    Batch(BatchArguments),
     /// Show the devices and the policy in effect
     Info(Options),
 }
@@ -46,7 +48,7 @@ pub enum Command {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Options {
-    /// auto (the default), cuda[:N] or cpu[:PROFILE]
+    /// auto (the default), cuda[:N] or cpu[:PROFILE]; a batch takes several, with commas
     #[arg(long)]
     pub device: Option<String>,
     /// Read quotas and permissions from a file
@@ -58,9 +60,9 @@ pub struct Options {
     /// The deadline, such as 2s or 500ms; wins over --set
     #[arg(long, value_name = "DURATION")]
     pub timeout: Option<String>,
-    /// Where the work runs; none is in this process
+    /// Where the work runs; by default process for a batch, and otherwise none
     #[arg(long, value_name = "MODE")]
-    isolate: Option<Isolation>,
+    pub isolate: Option<Isolation>,
     /// Look for races, unwritten reads and divergent barriers, on the CPU device
     #[arg(long)]
     pub sanitize: bool,
@@ -72,13 +74,24 @@ pub struct Options {
     json: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Isolation {
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Isolation {
+    /// In this process
     None,
+    /// In a confined worker process
+    Process,
 }
 
 #[derive(Args)]
 pub struct RunArguments {
+    #[command(flatten)]
+    pub call: PluginCall,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+pub struct PluginCall {
     /// The plugin
     #[arg(value_name = "PLUGIN.wasm")]
     pub plugin: PathBuf,
@@ -94,12 +107,18 @@ pub struct RunArguments {
     /// Save an array that the plugin gives, if the call succeeds
     #[arg(long = "output", value_name = "NAME=FILE", value_parser = named_file)]
     pub outputs: Vec<Assignment>,
+}
+
+#[derive(Args)]
+pub struct LaunchArguments {
+    #[command(flatten)]
+    pub launch: KernelLaunch,
     #[command(flatten)]
     options: Options,
 }
 
 #[derive(Args)]
-pub struct LaunchArguments {
+pub struct KernelLaunch {
     /// PTX, or CUDA C++ (.cu), which needs NVRTC
     #[arg(value_name = "KERNELS")]
     pub source: PathBuf,
@@ -121,8 +140,6 @@ pub struct LaunchArguments {
     /// The kernel's parameters, described below
     #[arg(value_name = "ARG")]
     pub arguments: Vec<KernelArgument>,
-    #[command(flatten)]
-    options: Options,
 }
 
 #[derive(Args)]
@@ -151,6 +168,24 @@ pub struct TestArguments {
     options: Options,
 }
 
+#[derive(Args)]
+pub struct BatchArguments {
+    /// One JSON object a line, or - for stdin
+    #[arg(value_name = "JOBS.jsonl")]
+    pub jobs: PathBuf,
+    /// Skip the jobs that have a verdict in this file, and add the others' to it
+    #[arg(long, value_name = "RESULTS.jsonl")]
+    pub resume: Option<PathBuf>,
+    /// Workers on each device; by default one on a GPU, and one a core on the CPU
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub workers: Option<u16>,
+    /// Run a job up to this many times more if its worker is lost
+    #[arg(long, value_name = "N", default_value = "0")]
+    pub retries: u8,
+    #[command(flatten)]
+    options: Options,
+}
+
 #[derive(Clone)]
 pub struct Assignment {
     pub name: String,
@@ -166,6 +201,7 @@ impl CommandLine {
             | Command::Launch(LaunchArguments { options, .. })
             | Command::Check(CheckArguments { options, .. })
             | Command::Test(TestArguments { options, .. })
+            | Command::Batch(BatchArguments { options, .. })
             | Command::Info(options) => options.clone(),
         };
         let options = Options {
@@ -201,12 +237,12 @@ fn named_file(text: &str) -> Result<Assignment, &'static str> {
     named.ok_or("expected the array's name, `=` and a file, as in grid=data.npy")
 }
 
-fn count(text: &str) -> Result<u32, String> {
+pub fn count(text: &str) -> Result<u32, String> {
     let count = text.trim().parse().ok().filter(|&count| count > 0);
     count.ok_or_else(|| format!("`{text}` is not a whole number from 1 to {}", u32::MAX))
 }
 
-fn dimensions(text: &str) -> Result<[u32; 3], String> {
+pub fn dimensions(text: &str) -> Result<[u32; 3], String> {
     let mut dimensions = [1; 3];
     for (axis, part) in text.split([',', 'x']).enumerate() {
         let slot = dimensions.get_mut(axis);
@@ -215,7 +251,7 @@ fn dimensions(text: &str) -> Result<[u32; 3], String> {
     Ok(dimensions)
 }
 
-fn shared_size(text: &str) -> Result<u32, String> {
+pub fn shared_size(text: &str) -> Result<u32, String> {
     let bytes = warpcell::parse_size(text).map_err(|error| error.to_string())?;
     u32::try_from(bytes).map_err(|_| format!("{bytes} bytes is over the limit of {}", u32::MAX))
 }
@@ -242,7 +278,7 @@ mod tests {
     #[test]
     fn kernel_arguments_may_stand_among_options() {
         let line = "launch k.ptx add i32=-1 --grid 4,2 null --block 32 --shared 4KiB in=a";
-        let Ok((Command::Launch(launch), _)) = parse(line) else {
+        let Ok((Command::Launch(LaunchArguments { launch, .. }), _)) = parse(line) else {
             panic!("not a launch");
         };
         assert_eq!((launch.grid, launch.block), ([4, 2, 1], [32, 1, 1]));

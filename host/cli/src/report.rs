@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use clap::error::ErrorKind;
 use serde_json::{Value as Json, json};
@@ -46,6 +47,11 @@ impl Reporter {
 
     pub fn set_device(&self, name: &str) {
         self.device.get_or_init(|| name.to_owned());
+    }
+
+    /// From here on stdout is the command's own, and no object is printed at the end.
+    pub fn leave_stdout(&self) {
+        self.reported.store(true, Ordering::SeqCst);
     }
 
     /// A line for stdout that should not wait for the end. JSON has none.
@@ -141,6 +147,14 @@ fn print_failure(failure: &Failure) {
 /// Runs no destructor, so a stuck GPU cannot hold the process.
 fn exit(status: Status) -> ! {
     std::process::exit(status.exit_code().into())
+}
+
+pub fn milliseconds(time: Duration) -> Json {
+    json!(time.as_nanos() as f64 / 1e6)
+}
+
+pub fn microseconds(time: Duration) -> Json {
+    json!(time.as_nanos() as f64 / 1e3)
 }
 
 /// JSON has no NaN or infinity, so those become strings that Python and JavaScript convert back.

@@ -1,10 +1,13 @@
 //! Allocations and their views. Size, kind and liveness come from here, never from a driver.
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use warpcell_device::{Block, Capability, Error, Kind, Label, Result, View, ensure, error};
+use warpcell_device::{
+    ALIGNMENT, Block, Capability, Error, Kind, Label, Result, View, ensure, error,
+};
 
 use crate::graph::GraphLife;
 use crate::queue::Point;
@@ -17,6 +20,8 @@ pub(crate) struct Allocation {
     pub kind: Kind,
     pub life: Life,
     pub table: OnceLock<Table>,
+    /// For a loan: whether an operation that may write it has been made.
+    pub loan: Option<AtomicBool>,
 }
 
 impl Allocation {
@@ -41,7 +46,7 @@ pub(crate) enum Life {
 /// A block, counted in its pool's `used` figure.
 pub(crate) struct InUse {
     pub block: Arc<Block>,
-    _counted: Charge,
+    pub _counted: Charge,
 }
 
 #[derive(Clone)]
@@ -54,13 +59,22 @@ pub struct Buffer {
 
 impl Buffer {
     pub(crate) fn new(id: u64, kind: Kind, size: u64, life: Life) -> Self {
-        let allocation = Arc::new(Allocation {
+        let allocation = Allocation {
             label: Arc::new(Label::new(id)),
             kind,
             life,
             table: OnceLock::new(),
-        });
-        Self { allocation, offset: 0, size, writable: true }
+            loan: None,
+        };
+        Self { allocation: Arc::new(allocation), offset: 0, size, writable: true }
+    }
+
+    /// To a plugin, every loan is like device memory.
+    pub(crate) fn lent(id: u64, size: u64, writable: bool, life: Life) -> Self {
+        let (label, loan) = (Arc::new(Label::new(id)), Some(AtomicBool::new(false)));
+        let allocation =
+            Allocation { label, kind: Kind::Device, life, table: OnceLock::new(), loan };
+        Self { allocation: Arc::new(allocation), offset: 0, size, writable }
     }
 
     pub fn id(&self) -> u64 {
@@ -84,7 +98,11 @@ impl Buffer {
     }
 
     pub fn kind_name(&self) -> &'static str {
-        if self.graph_life().is_some() { "graph" } else { self.kind().as_str() }
+        match (self.graph_life(), &self.allocation.loan) {
+            (Some(_), _) => "graph",
+            (_, Some(_)) => "lent",
+            _ => self.kind().as_str(),
+        }
     }
 
     pub(crate) fn graph_life(&self) -> Option<&GraphLife> {
@@ -113,7 +131,10 @@ impl Buffer {
     }
 
     fn freed(&self) -> Error {
-        error!(StaleHandle, "{self} has been freed")
+        match self.allocation.loan {
+            Some(_) => error!(StaleHandle, "{self} was lent to a call that has ended"),
+            None => error!(StaleHandle, "{self} has been freed"),
+        }
     }
 
     /// What its contents must not be touched before. Fails if it is not live.
@@ -142,6 +163,11 @@ impl Buffer {
     }
 
     pub fn free(&self) -> Result<()> {
+        ensure!(
+            self.allocation.loan.is_none(),
+            InvalidArgument,
+            "{self} is lent, and cannot be freed"
+        );
         self.for_writing()?;
         self.ready()?;
         match &self.allocation.life {
@@ -166,7 +192,25 @@ impl Buffer {
     pub(crate) fn for_writing(&self) -> Result<View> {
         let view = self.for_reading()?;
         ensure!(self.writable, ReadOnly, "this view of {self} is read-only");
+        self.note_write();
         Ok(view)
+    }
+
+    /// An operation has been made that can write this view, if that has the right.
+    pub(crate) fn note_write(&self) {
+        if let Some(may_have_changed) = self.allocation.loan.as_ref().filter(|_| self.writable) {
+            may_have_changed.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether it is of a loan that the call may have written.
+    pub fn may_have_changed(&self) -> bool {
+        self.allocation.loan.as_ref().is_some_and(|it| it.load(Ordering::Relaxed))
+    }
+
+    /// Its offset from the last multiple of 256 bytes before its allocation, where a loan need not start.
+    pub(crate) fn aligned_offset(&self) -> Result<u64> {
+        Ok(self.block()?.address % ALIGNMENT + self.offset)
     }
 }
 

@@ -9,10 +9,13 @@ use warpcell_ptx::Signature;
 
 use crate::launch::check_block;
 use crate::library::Parsed;
-use crate::{Charge, Policy, Scope, Size, choices, quoted};
+use crate::{Charge, Offer, Policy, Scope, Size, choices, quoted};
 
 /// Work on this much takes less time than starting a thread is worth.
 const QUICK_BYTES: u64 = 1 << 20;
+
+/// Makes PTX of CUDA C++.
+pub type Compiler = Arc<dyn Fn(&[u8]) -> Result<String> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Module(Arc<Loaded>);
@@ -23,7 +26,9 @@ struct Loaded {
     on_device: Arc<dyn device::Module>,
     /// By position in the PTX, so that a kernel is prepared once and keeps its id.
     prepared: Mutex<HashMap<usize, Prepared>>,
-    _charges: [Charge; 3],
+    /// The application's is the plugin's only for this one kernel.
+    offer: Option<Arc<Offer>>,
+    _charges: Vec<Charge>,
 }
 
 #[derive(Clone)]
@@ -48,26 +53,27 @@ impl Module {
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         self.0.parsed.ptx.kernels().iter().map(|kernel| kernel.name.as_str())
     }
+}
 
-    fn find(&self, name: &str) -> Result<usize> {
-        if let Some(index) = self.kernel_names().position(|known| known == name) {
-            return Ok(index);
-        }
-        let mut matches =
-            self.kernel_names().enumerate().filter(|(_, known)| plain_name(known) == name);
-        match (matches.next(), matches.next()) {
-            (Some((index, _)), None) => Ok(index),
-            (Some((_, first)), Some((_, second))) => Err(error!(
-                NotFound,
-                "several kernels are called {}; give a full name, such as {} or {}",
-                quoted(name),
-                quoted(first),
-                quoted(second)
-            )),
-            (None, _) => {
-                let hint = choices(name, self.kernel_names().map(plain_name));
-                Err(error!(NotFound, "there is no kernel {}; {hint}", quoted(name)))
-            }
+/// By its name, or by its plain C++ name if no other has that.
+pub fn find_kernel(module: &warpcell_ptx::Module, name: &str) -> Result<usize> {
+    let names = || module.kernels().iter().map(|kernel| kernel.name.as_str());
+    if let Some(index) = names().position(|known| known == name) {
+        return Ok(index);
+    }
+    let mut matches = names().enumerate().filter(|(_, known)| plain_name(known) == name);
+    match (matches.next(), matches.next()) {
+        (Some((index, _)), None) => Ok(index),
+        (Some((_, first)), Some((_, second))) => Err(error!(
+            NotFound,
+            "several kernels are called {}; give a full name, such as {} or {}",
+            quoted(name),
+            quoted(first),
+            quoted(second)
+        )),
+        (None, _) => {
+            let hint = choices(name, names().map(plain_name));
+            Err(error!(NotFound, "there is no kernel {}; {hint}", quoted(name)))
         }
     }
 }
@@ -97,11 +103,24 @@ impl Kernel {
     }
 
     pub fn name(&self) -> &str {
-        &self.signature().name
+        self.offer().map_or(&self.signature().name, |offer| &offer.name)
     }
 
-    pub fn module(&self) -> Module {
-        self.module.clone()
+    pub(crate) fn offer(&self) -> Option<&Offer> {
+        self.module.0.offer.as_deref()
+    }
+
+    pub fn module(&self) -> Result<Module> {
+        ensure!(
+            self.offer().is_none(),
+            InvalidArgument,
+            "the module of an offered kernel is the application's"
+        );
+        Ok(self.module.clone())
+    }
+
+    pub(crate) fn module_id(&self) -> u64 {
+        self.module.id()
     }
 
     pub fn signature(&self) -> &Signature {
@@ -119,7 +138,33 @@ impl Kernel {
 }
 
 impl Scope {
+    pub fn compile_module(&mut self, source: Vec<u8>) -> Result<Module> {
+        self.allow_own_kernels()?;
+        ensure!(
+            self.policy.compile_kernels,
+            KernelRefused,
+            "the policy does not let a plugin compile (`kernels.compile`)"
+        );
+        let compiler = self.compiler.clone().ok_or_else(|| {
+            error!(Unsupported, "a plugin can compile only in a worker (`--isolate process`)")
+        })?;
+        let text = self.charge(|quotas| &quotas.ptx, source.len() as u64)?;
+        let ptx = self.watch().offload(move || compiler(&source))?;
+        drop(text);
+        self.load_module(ptx.into_bytes())
+    }
+
+    fn allow_own_kernels(&self) -> Result<()> {
+        ensure!(
+            self.policy.own_kernels,
+            KernelRefused,
+            "the policy allows only the kernels that the application offers (`kernels.own`)"
+        );
+        Ok(())
+    }
+
     pub fn load_module(&mut self, source: Vec<u8>) -> Result<Module> {
+        self.allow_own_kernels()?;
         let slot = self.charge(|quotas| &quotas.modules, 1)?;
         let text = self.charge(|quotas| &quotas.ptx, source.len() as u64)?;
         let known =
@@ -127,8 +172,33 @@ impl Scope {
         let library = self.library.clone();
         let parsed =
             known.map_or_else(|| self.watch().offload(move || library.parse(source)), Ok)?;
+        self.place_module(parsed, None, vec![slot, text])
+    }
+
+    pub(crate) fn take_offer(&mut self, offer: Arc<Offer>) -> Result<Kernel> {
+        let (module, index) = (
+            self.place_module(offer.parsed.clone(), Some(offer.clone()), Vec::new())?,
+            offer.index,
+        );
+        let prepared = match &offer.trusted {
+            Some(trusted) => Prepared {
+                id: self.new_id(),
+                on_device: trusted.on_device.clone(),
+                _code: Arc::new(self.quotas.code.charge(0)?),
+            },
+            None => self.prepare(&module, index)?,
+        };
+        Ok(Kernel { module, index, prepared })
+    }
+
+    fn place_module(
+        &mut self,
+        parsed: Arc<Parsed>,
+        offer: Option<Arc<Offer>>,
+        mut charges: Vec<Charge>,
+    ) -> Result<Module> {
         let (tenant, ptx) = (self.tenant.clone(), parsed.ptx.clone());
-        let variables = self.charge(|quotas| &quotas.device.reserved, ptx.variable_bytes())?;
+        charges.push(self.charge(|quotas| &quotas.device.reserved, ptx.variable_bytes())?);
         let is_quick = ptx.variable_bytes() + ptx.text().len() as u64 <= QUICK_BYTES;
         let on_device = if is_quick {
             tenant.load(ptx)
@@ -140,12 +210,13 @@ impl Scope {
             parsed,
             on_device,
             prepared: Mutex::default(),
-            _charges: [slot, text, variables],
+            offer,
+            _charges: charges,
         })))
     }
 
     pub fn kernel(&mut self, module: &Module, name: &str) -> Result<Kernel> {
-        let index = module.find(name)?;
+        let index = find_kernel(&module.0.parsed.ptx, name)?;
         let known = module.0.prepared.lock().get(&index).cloned();
         let prepared = match known {
             Some(prepared) => prepared,

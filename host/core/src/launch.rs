@@ -21,6 +21,7 @@ impl Work {
         arguments: &[Argument<'_>],
     ) -> Result<Self> {
         check_geometry(scope, kernel, geometry)
+            .and_then(|()| kernel.offer().map_or(Ok(()), |offer| offer.admit(geometry, arguments)))
             .and_then(|()| pack(scope, kernel, geometry, arguments))
             .map_err(|error| error.context(format_args!("kernel {}", quoted(kernel.name()))))
     }
@@ -108,6 +109,7 @@ fn pack(
         directories: Vec::new(),
         bound: None,
         unstoppable_bulk: 0,
+        is_checked: true,
     };
     let mut buffers: SmallVec<[Buffer; 4]> = SmallVec::new();
     for (index, (param, argument)) in signature.params.iter().zip(arguments).enumerate() {
@@ -145,6 +147,7 @@ fn pack(
         }
     }
     grant_tables(&mut launch, &mut buffers)?;
+    buffers.iter().for_each(Buffer::note_write);
     kernel.on_device().bind(
         &mut launch,
         scope.prepares || !scope.library.is_prepared(),

@@ -49,12 +49,12 @@ impl Library {
         if let Some(known) = self.find(&source) {
             return Ok(known);
         }
-        let ptx = Arc::new(ptx::Module::parse(&source).map_err(|cause| error!(BadPtx, "{cause}"))?);
+        let parsed = Arc::new(Parsed::new(&source)?);
         self.grow(
             BYTES_PER_SOURCE_BYTE * source.len() as u64
-                + ptx.variables().iter().map(|it| it.initial.len() as u64).sum::<u64>(),
+                + parsed.ptx.variables().iter().map(|it| it.initial.len() as u64).sum::<u64>(),
         );
-        let parsed = Arc::new(Parsed { ptx, kernels: Mutex::default() });
+
         Ok(self.shelves.lock().modules.entry(source).or_insert(parsed).clone())
     }
 
@@ -68,6 +68,11 @@ impl Library {
 }
 
 impl Parsed {
+    pub fn new(source: &[u8]) -> Result<Self> {
+        let ptx = ptx::Module::parse(source).map_err(|cause| error!(BadPtx, "{cause}"))?;
+        Ok(Self { ptx: Arc::new(ptx), kernels: Mutex::default() })
+    }
+
     pub fn find(&self, index: usize) -> Option<Arc<Vetted>> {
         self.kernels.lock().get(&index).cloned()
     }

@@ -109,12 +109,18 @@ policy! {
     // Half of the depth at which the driver blocks.
     "limits.queue" queue: u64 as Count<1, 512> = 512,
     "limits.results" results: u64 as Count = 1024,
+    "kernels.own" own_kernels: bool as Flag = true,
+    "kernels.compile" compile_kernels: bool as Flag = false,
     "kernels.trust" trust_kernels: bool as Flag = false,
     "kernels.ptx" ptx_bytes: u64 as Bytes = 64 << 20,
     "kernels.code" code_bytes: u64 as Bytes = 256 << 20,
     "kernels.modules" modules: u64 as Count = 64,
     "kernels.blocks" grid_blocks: u64 as Count<1> = 1 << 23,
     "kernels.local" local_bytes: u64 as Bytes = 16 << 10,
+    "workers.confine" confine_workers: bool as Flag = true,
+    "workers.memory" worker_bytes: u64 as Bytes = 16 << 30,
+    "workers.setup" worker_setup: Duration as Time = Duration::from_secs(120),
+    "workers.jobs" worker_jobs: u64 as Count<1> = 100_000,
 }
 
 fn unknown_key(key: &str) -> Error {

@@ -2,6 +2,7 @@
 //! the batch's operands can go and keeps the depth below that at which a driver blocks.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{mem, thread};
@@ -83,9 +84,12 @@ impl Queue {
         self.open.is_none() && self.closed.is_empty()
     }
 
-    fn settle(&mut self, watch: &Watch) -> Result<()> {
-        self.close_batch()?;
-        self.closed.back().map_or(Ok(()), |(_, mark)| mark.wait(watch))
+    fn has_settled(&mut self, watch: &Watch) -> bool {
+        let waited = self
+            .close_batch()
+            .and_then(|()| self.closed.back().map_or(Ok(()), |(_, mark)| mark.wait(watch)));
+        // A lost device runs nothing more.
+        waited.err().is_none_or(|error| error.code == Code::DeviceLost)
     }
 }
 
@@ -325,6 +329,21 @@ impl Queues {
         Ok(())
     }
 
+    /// The end of each queue's work, if it has any.
+    pub fn last_marks(&mut self) -> Result<Vec<Arc<dyn device::Event>>> {
+        self.queues.iter_mut().try_for_each(Queue::close_batch)?;
+        Ok(self.queues.iter().filter_map(|queue| Some(queue.closed.back()?.1.clone())).collect())
+    }
+
+    /// Whether all work, also that of a failed call, has ended in time.
+    pub fn settle(&mut self, watch: &Watch) -> bool {
+        self.queues.iter_mut().all(|queue| queue.has_settled(watch))
+    }
+
+    pub fn ids(&self) -> Vec<u64> {
+        self.queues.iter().map(|queue| queue.id).collect()
+    }
+
     /// Waits for all work, and lets go of streams that the plugin has dropped.
     pub fn drain(&mut self) -> Result<()> {
         self.queues.iter_mut().try_for_each(Queue::close_batch)?;
@@ -341,10 +360,16 @@ impl Queues {
 /// unless they have settled they are leaked.
 struct Unsettled(Vec<Queue>);
 
+static REAPERS: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether work of an instance that has ended may still be running.
+pub fn has_unsettled_work() -> bool {
+    REAPERS.load(Ordering::SeqCst) > 0
+}
+
 impl Unsettled {
     fn settle(&mut self, watch: &Watch) {
-        // A lost device runs nothing more.
-        self.0.retain_mut(|queue| queue.settle(watch).is_err_and(|e| e.code != Code::DeviceLost));
+        self.0.retain_mut(|queue| !queue.has_settled(watch));
     }
 }
 
@@ -365,7 +390,11 @@ impl Drop for Queues {
         unsettled.settle(&Watch::new(GRACE, None));
         if !unsettled.0.is_empty() {
             let reaper = thread::Builder::new().name("warpcell-reap".into());
-            drop(reaper.spawn(move || unsettled.settle(&Watch::unlimited())));
+            REAPERS.fetch_add(1, Ordering::SeqCst);
+            drop(reaper.spawn(move || {
+                unsettled.settle(&Watch::unlimited());
+                REAPERS.fetch_sub(1, Ordering::SeqCst);
+            }));
         }
     }
 }

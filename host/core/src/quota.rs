@@ -66,10 +66,11 @@ impl Meter {
         let within_limit = |used: u64| used.checked_add(amount).filter(|sum| *sum <= self.limit);
         let added = self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within_limit);
         let before = added.map_err(|_| self.exceeded(amount))?;
-        self.peak.fetch_max(before + amount, Ordering::Relaxed);
         self.total.iter().try_for_each(|total| total.add(amount)).inspect_err(|_| {
             self.used.fetch_sub(amount, Ordering::Relaxed);
-        })
+        })?;
+        self.peak.fetch_max(before + amount, Ordering::Relaxed);
+        Ok(())
     }
 
     fn subtract(&self, amount: u64) {
@@ -121,6 +122,8 @@ impl Drop for Charge {
 /// One instance's meters.
 pub struct Quotas {
     pub(crate) device: Pool,
+    /// The same bytes, under a peak that only the host resets.
+    pub(crate) accounted: Arc<Meter>,
     pinned: Pool,
     pageable: Pool,
     pub output: Arc<Meter>,
@@ -143,12 +146,14 @@ impl Quotas {
     }
 
     pub(crate) fn new(policy: &Policy, total: Arc<Meter>) -> Self {
+        let accounted = Meter::new("memory.device", u64::MAX, Unit::Bytes, Some(total));
         Self {
+            accounted: accounted.clone(),
             device: Pool::new(Meter::new(
                 "memory.device",
                 policy.device_bytes,
                 Unit::Bytes,
-                Some(total),
+                Some(accounted),
             )),
             pinned: Pool::new(Meter::bytes("memory.pinned", policy.pinned_bytes)),
             pageable: Pool::new(Meter::bytes("memory.pageable", policy.pageable_bytes)),

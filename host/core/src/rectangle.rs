@@ -89,7 +89,7 @@ impl Work {
             error!(InvalidArgument, "a pattern has 1, 2, 4 or 8 bytes, not {unit}")
         })?;
         for (what, bytes) in
-            [("offset", target.offset()), ("width", rows.width), ("pitch", rows.pitch)]
+            [("offset", target.aligned_offset()?), ("width", rows.width), ("pitch", rows.pitch)]
         {
             ensure!(
                 bytes.is_multiple_of(unit),

@@ -1,16 +1,21 @@
 //! One instance's share of a device, and the life of each call into it.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
 use warpcell_device::{
-    Alarm, Capability, Code, Device, Error, Info, Result, Tenant, Watch, ensure,
+    Alarm, Capability, Code, Device, Error, Info, Result, Tenant, Watch, ensure, error,
 };
 
+use crate::loan::Loan;
 use crate::observe::Observer;
 use crate::queue::Queues;
 use crate::watchdog::Leash;
-use crate::{Channel, Charge, Library, Log, LogSink, Meter, Policy, ProgressSink, Quotas, Stream};
+use crate::{
+    Channel, Charge, Compiler, Kernel, Library, Log, LogSink, Meter, Offer, Policy, ProgressSink,
+    Quotas, Stream, Usage,
+};
 
 pub struct Scope {
     device: Arc<dyn Device>,
@@ -21,12 +26,20 @@ pub struct Scope {
     pub(crate) library: Arc<Library>,
     /// Its calls may compile faster variants, even once the plugin is prepared.
     pub prepares: bool,
+    pub offers: Arc<Vec<Arc<Offer>>>,
+    /// Only a worker has one.
+    pub compiler: Option<Compiler>,
+    /// By position among the offers, so that each keeps its id.
+    pub(crate) offered: HashMap<usize, Kernel>,
+    pub(crate) loans: Vec<Loan>,
+    pub(crate) usage: Usage,
     pub(crate) queues: Queues,
     pub(crate) observer: Option<Box<Observer>>,
     main_stream: Stream,
     last_id: u64,
     alarm: Alarm,
     leash: Option<Leash>,
+    is_closed: bool,
     /// The first fault, timeout or cancel. Nothing that the plugin does clears it.
     ended: Option<Error>,
 }
@@ -57,18 +70,28 @@ impl Scope {
             log,
             library,
             prepares: false,
+            offers: Arc::default(),
+            compiler: None,
+            offered: HashMap::new(),
+            loans: Vec::new(),
+            usage: Usage::default(),
             queues,
             observer: None,
             main_stream,
             last_id,
             alarm,
             leash: None,
+            is_closed: false,
             ended: None,
         })
     }
 
     pub fn info(&self) -> &Info {
         self.device.info()
+    }
+
+    pub fn context(&self) -> u64 {
+        self.device.context()
     }
 
     pub fn main_stream(&self) -> Stream {
@@ -87,10 +110,17 @@ impl Scope {
     ) -> Result<()> {
         self.release_leash();
         self.leash = Some(Leash::new(watch.clone(), self.tenant.clone())?);
+        self.is_closed = false;
         self.queues.watch = watch.with_alarm(self.alarm.clone());
         self.queues.progress = progress;
         self.log.open(log);
+        self.usage = Usage::default();
+        self.quotas.accounted.reset_peak();
         self.check()
+    }
+
+    pub fn is_in_call(&self) -> bool {
+        self.leash.is_some()
     }
 
     /// Waits for all streams.
@@ -102,10 +132,32 @@ impl Scope {
 
     /// Lets go of the caller's sinks.
     pub fn end_call(&mut self) {
+        self.usage = self.usage();
         self.note_end_of_call();
         self.log.close();
         self.queues.progress = None;
         self.release_leash();
+    }
+
+    /// Until the next call begins, a guest's use of the scope ends it. No deadline would stop its work.
+    pub fn close(&mut self) {
+        self.is_closed = true;
+    }
+
+    pub fn reopen(&mut self) {
+        self.is_closed = false;
+    }
+
+    /// Comes before all that a guest asks for.
+    pub fn check_open(&mut self) -> Result<()> {
+        if self.is_closed {
+            Err(self.end(error!(
+                Trap,
+                "the guest used the device outside a call, or in the start-up code of a timed job"
+            )))
+        } else {
+            Ok(())
+        }
     }
 
     /// A stopped device skips work, so the instance must never be called again.

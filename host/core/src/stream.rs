@@ -9,6 +9,7 @@ use warpcell_device::{Result, ensure, error};
 use crate::graph::Recorder;
 use crate::observe::Step;
 use crate::queue::{Point, QueueKey};
+use crate::usage::launches_in;
 use crate::work::Subject;
 use crate::{Buffer, NodeId, Scope, Work};
 
@@ -83,6 +84,7 @@ impl Scope {
         // The operation holds the blocks. The allocations go as soon as the plugin drops them.
         let buffers = mem::take(&mut work.buffers);
         self.use_on(queue, &buffers, |scope| {
+            scope.count_launches(launches_in(&work.op));
             if let Subject::Record(event) = &work.subject {
                 event.set_recorded();
             }

@@ -24,6 +24,7 @@ impl Scope {
         let view = target.view(offset, bytes.len() as u64)?.for_writing()?;
         let held = Held::Block(view.block.clone());
         self.use_on(queue, slice::from_ref(target), |scope| {
+            scope.usage.uploaded_bytes += view.size;
             scope.take_live_step(queue, Step::Upload(&view), |scope| {
                 scope
                     .queues
@@ -53,6 +54,7 @@ impl Scope {
         let (queue, view) = (stream.queue()?, source.for_reading()?);
         let (mut bytes, held) = (T::default(), Held::Block(view.block.clone()));
         self.use_on(queue, slice::from_ref(source), |scope| {
+            scope.usage.downloaded_bytes += view.size;
             // Waiting here, batch by batch, keeps progress reports coming.
             scope.queues.synchronize(queue)?;
             scope.check()?;

@@ -27,7 +27,7 @@ pub fn parse_size(text: &str) -> Result<u64> {
 }
 
 /// Reads `1.5s`, `200 ms` or `1m 30s`. A bare number is seconds.
-pub(crate) fn parse_duration(text: &str) -> Result<Duration> {
+pub fn parse_duration(text: &str) -> Result<Duration> {
     let plain = text.trim();
     let duration = match plain.parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),

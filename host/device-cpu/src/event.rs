@@ -7,6 +7,8 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex};
 use warpcell_device::{Event, Result, Watch, downcast, error};
 
+use crate::tenant::handle_of;
+
 /// One point in one stream's work. A stopped stream still raises its signals.
 #[derive(Default)]
 pub(crate) struct Signal {
@@ -53,6 +55,10 @@ impl CpuEvent {
 }
 
 impl Event for CpuEvent {
+    fn handle(&self) -> u64 {
+        handle_of(self)
+    }
+
     fn is_done(&self) -> Result<bool> {
         Ok(self.latest().is_none() || self.time().is_some())
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use warpcell_device::{
-    Advice, Info, Kind, Location, Memory, PageCounts, Pages, Placement, Result, View, downcast,
-    error,
+    ALIGNMENT, Advice, Info, Kind, Lent, Location, Memory, PageCounts, Pages, Placement, Result,
+    View, downcast, error,
 };
 
 use crate::interpreter::{FIRST_BUFFER_ADDRESS, Ram};
@@ -45,6 +45,21 @@ impl Heap {
         if kind != Kind::Device {
             ram.track_pages();
         }
+        self.place(ram, kind, size, info)
+    }
+
+    /// Its address keeps the alignment of the real one. Its pages are not modelled.
+    pub fn borrow(&self, lent: Lent, info: &Info) -> Result<Option<CpuMemory>> {
+        let Some(words) = lent.words.filter(|_| lent.size <= GAP - ALIGNMENT) else {
+            return Ok(None);
+        };
+        let mut memory = self.place(Ram::lent(words), Kind::Device, 0, info)?;
+        memory.skew = lent.address % ALIGNMENT;
+        Ok(Some(memory))
+    }
+
+    fn place(&self, ram: Ram, kind: Kind, size: u64, info: &Info) -> Result<CpuMemory> {
+        let no_room = || error!(OutOfMemory, "the instance has too many allocations");
         let Slots { next, taken } = &mut *self.state.lock();
         let slot = (0..SLOTS)
             .map(|step| (*next + step) % SLOTS)
@@ -59,6 +74,7 @@ impl Heap {
             page_size: info.page_size,
             counts: (kind != Kind::Device).then_some(counts),
             slot,
+            skew: 0,
             slots: self.state.clone(),
             paging: self.paging.clone(),
         })
@@ -72,6 +88,7 @@ pub(crate) struct CpuMemory {
     /// Device memory has none, since it never moves.
     counts: Option<Arc<Mutex<PageCounts>>>,
     slot: u64,
+    skew: u64,
     slots: Arc<Mutex<Slots>>,
     paging: Arc<Mutex<Paging>>,
 }
@@ -133,7 +150,15 @@ impl CpuMemory {
 
 impl Memory for CpuMemory {
     fn address(&self) -> u64 {
-        FIRST_BUFFER_ADDRESS + (2 * self.slot + 1) * GAP
+        FIRST_BUFFER_ADDRESS + (2 * self.slot + 1) * GAP + self.skew
+    }
+
+    fn exposed(&self) -> (u64, bool) {
+        (self.ram.host_address(), true)
+    }
+
+    fn release(self: Box<Self>) -> Result<u64, Box<dyn Memory>> {
+        Err(self)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) {

@@ -6,6 +6,7 @@ use warpcell_device::{Admitted, Info, Kernel, Module, Result, error};
 use warpcell_ptx as ptx;
 
 use crate::interpreter::{Code, Program};
+use crate::tenant::handle_of;
 
 pub(crate) struct CpuModule {
     program: Program,
@@ -21,6 +22,10 @@ impl CpuModule {
 }
 
 impl Module for CpuModule {
+    fn handle(&self) -> Result<u64> {
+        Ok(handle_of(self))
+    }
+
     fn kernel(self: Arc<Self>, kernel: Admitted, _max_local_bytes: u64) -> Result<Arc<dyn Kernel>> {
         // The interpreter checks every access, trusted or not.
         let code = match kernel {
@@ -49,6 +54,10 @@ pub(crate) struct CpuKernel {
 }
 
 impl Kernel for CpuKernel {
+    fn handle(&self) -> u64 {
+        handle_of(self)
+    }
+
     fn max_threads_per_block(&self) -> u32 {
         self.info.max_threads_per_block
     }

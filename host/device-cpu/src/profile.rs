@@ -27,6 +27,8 @@ pub(crate) fn info(profile: &str) -> Option<Info> {
         max_parameter_bytes: 32764,
         page_size: 4 << 10,
         total_memory: 80 << 30,
+        // The host's own caches are not modelled.
+        cache_bytes: 0,
         numa_nodes: vec![0, 1],
         nearest_numa_node: Some(0),
     };

@@ -15,7 +15,7 @@ use warpcell_device::{
 use crate::event::CpuEvent;
 use crate::execute::{CpuExecutable, SLICE_BYTES, Step};
 use crate::memory::CpuMemory;
-use crate::tenant::Shared;
+use crate::tenant::{Shared, handle_of};
 
 /// How long a thread with nothing to do waits for more.
 const LINGER: Duration = Duration::from_millis(50);
@@ -86,6 +86,10 @@ impl CpuStream {
 }
 
 impl Stream for CpuStream {
+    fn handle(&self) -> u64 {
+        handle_of(self)
+    }
+
     fn allocate(&mut self, kind: Kind, size: u64, _watch: &Watch) -> Result<Box<dyn Memory>> {
         Ok(Box::new(self.0.shared.heap.allocate(kind, size, &self.0.shared.info)?))
     }

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use warpcell_device::{
-    Device, Error, Event, EventFlags, Executable, Info, KernelLog, Launch, Module, Node, Result,
-    Stream, Tenant, Touch,
+    Device, Error, Event, EventFlags, Executable, Info, KernelLog, Launch, Lent, Memory, Module,
+    Node, Result, Stream, Tenant, Touch,
 };
 
 use crate::event::CpuEvent;
@@ -43,6 +43,19 @@ impl Device for CpuDevice {
             fault: OnceLock::new(),
         }))))
     }
+
+    fn context(&self) -> u64 {
+        0
+    }
+
+    fn stream(&self, priority: i32) -> Result<Box<dyn Stream>> {
+        self.admit(Arc::new(|_| {}))?.stream(priority)
+    }
+}
+
+/// An object's handle is its place, which no other has while it lives.
+pub(crate) fn handle_of<T>(object: &T) -> u64 {
+    std::ptr::from_ref(object).addr() as u64
 }
 
 /// What an instance's streams have in common.
@@ -75,6 +88,10 @@ impl Tenant for CpuTenant {
 
     fn fault(&self) -> Option<Error> {
         self.0.fault.get().cloned()
+    }
+
+    fn borrow(&self, lent: Lent) -> Result<Option<Box<dyn Memory>>> {
+        Ok(self.0.heap.borrow(lent, &self.0.info)?.map(|memory| Box::new(memory) as _))
     }
 
     /// Nothing is kept for later.

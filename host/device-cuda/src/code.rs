@@ -115,33 +115,16 @@ impl Loaded {
         let name = c_string(name)?;
         // SAFETY: the module is live and the name ends in NUL.
         let function = unsafe { get!(cuModuleGetFunction(self.raw.0, name.as_ptr())) }?;
-        // SAFETY: the function is live. Before CUDA 12.4 the lookup above has loaded it.
-        match unsafe { call!(cuFuncLoad(function)) } {
-            Ok(()) | Err(Error { code: Code::Unsupported, .. }) => {}
-            Err(error) => return Err(error),
-        }
-        // SAFETY: the function is live, and the value is written to a local.
-        let ask =
-            |attribute| unsafe { get!(cuFuncGetAttribute(attribute, function)).map(|n| n as u32) };
-        let shared_bytes = ask(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
-        let dynamic = gpu.info.max_shared_per_block.saturating_sub(shared_bytes) as i32;
+        let function = Function::describe(Raw(function), Some(self))?;
+        let dynamic =
+            u64::from(gpu.info.max_shared_per_block).saturating_sub(function.shared_bytes) as i32;
+        let limit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the function is live.
-        unsafe {
-            call!(cuFuncSetAttribute(
-                function,
-                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                dynamic
-            ))
-        }?;
-        let local_bytes = ask(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?.into();
-        Ok(Function {
-            raw: Raw(function),
-            max_threads: ask(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-            shared_bytes: shared_bytes.into(),
-            local_bytes,
-            registers: ask(CU_FUNC_ATTRIBUTE_NUM_REGS)?,
-            module: self,
-        })
+        unsafe { call!(cuFuncSetAttribute(function.raw.0, limit, dynamic)) }.map(|()| function)
+    }
+
+    pub fn handle(&self) -> u64 {
+        self.raw.0 as u64
     }
 }
 
@@ -174,7 +157,44 @@ pub(crate) struct Function {
     pub shared_bytes: u64,
     pub local_bytes: u64,
     pub registers: u32,
-    module: Arc<Loaded>,
+    /// None if it is the application's.
+    module: Option<Arc<Loaded>>,
+}
+
+impl Function {
+    /// The context is current.
+    fn describe(raw: Raw<sys::CUfunction>, module: Option<Arc<Loaded>>) -> Result<Self> {
+        // SAFETY: the function is live. Before CUDA 12.4 its lookup has loaded it.
+        match unsafe { call!(cuFuncLoad(raw.0)) } {
+            Ok(()) | Err(Error { code: Code::Unsupported, .. }) => {}
+            Err(error) => return Err(error),
+        }
+        // SAFETY: the function is live, and the value is written to a local.
+        let ask =
+            |attribute| unsafe { get!(cuFuncGetAttribute(attribute, raw.0)).map(|n| n as u32) };
+        Ok(Function {
+            raw,
+            max_threads: ask(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            shared_bytes: ask(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?.into(),
+            local_bytes: ask(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?.into(),
+            registers: ask(CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+            module,
+        })
+    }
+
+    /// With its name, which drivers tell from CUDA 12.3.
+    pub fn foreign(gpu: &Gpu, handle: u64) -> Result<(Self, Option<String>)> {
+        let _current = gpu.context.enter()?;
+        let function = Self::describe(Raw(handle as sys::CUfunction), None)?;
+        reserve_local_memory(gpu, function.local_bytes)?;
+        // SAFETY: the function is live, and its name lives as long.
+        let name = unsafe { get!(cuFuncGetName(function.raw.0)).map(|name| CStr::from_ptr(name)) };
+        Ok((function, name.ok().map(|name| name.to_string_lossy().into())))
+    }
+
+    fn footprint(&self) -> u64 {
+        self.module.as_ref().map_or(0, |module| module.footprint)
+    }
 }
 
 /// Fenced kernels by their text. They hold no state, so all instances share them, and most never wait
@@ -219,14 +239,14 @@ impl Cache {
         let (function, _) = functions
             .entry(text)
             .or_insert_with(|| {
-                *bytes += function.module.footprint;
+                *bytes += function.footprint();
                 (function, now)
             })
             .clone();
         while *bytes > CACHE_BYTES {
             let oldest = functions.values().map(|(_, last_use)| *last_use).min();
             let evicted = functions.extract_if(|_, (_, last_use)| Some(*last_use) == oldest);
-            *bytes -= evicted.map(|(_, (function, _))| function.module.footprint).sum::<u64>();
+            *bytes -= evicted.map(|(_, (function, _))| function.footprint()).sum::<u64>();
         }
         Ok(function)
     }

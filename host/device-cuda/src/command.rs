@@ -7,7 +7,7 @@ use std::ptr;
 use cudarc::driver::sys;
 use smallvec::SmallVec;
 use warpcell_device::{
-    Capability, Geometry, Kind, Launch, Op, Pattern, Result, Rows, downcast, error,
+    Block, Capability, Geometry, Kind, Launch, Op, Pattern, Result, Rows, View, downcast, error,
 };
 
 use crate::code::{Function, Loaded};
@@ -53,16 +53,26 @@ pub(crate) struct Area {
     pub height: u64,
     pub pitch: u64,
     pub kind: Kind,
+    /// The driver's copies and fills would look its address up.
+    is_lent: bool,
 }
 
 impl Area {
     pub fn line(address: u64, size: u64, kind: Kind) -> Self {
-        Self { address, width: size, height: 1, pitch: size, kind }
+        Self { address, width: size, height: 1, pitch: size, kind, is_lent: false }
+    }
+
+    pub fn part(view: &View, offset: usize, size: usize) -> Self {
+        Self {
+            is_lent: view.block.is_lent,
+            ..Self::line(view.address() + offset as u64, size as u64, view.block.kind)
+        }
     }
 
     fn suits_driver(&self, place: Place) -> bool {
         let is_plain = self.height == 1 || (self.pitch <= MAX_PITCH && self.height <= MAX_ROWS);
         is_plain
+            && !self.is_lent
             && match self.kind {
                 Kind::Device | Kind::Pinned(_) => true,
                 Kind::Managed => place == Place::Stream,
@@ -75,7 +85,8 @@ impl Area {
 impl From<&Rows> for Area {
     fn from(rows: &Rows) -> Self {
         let Rows { width, height, pitch, .. } = *rows;
-        Self { address: rows.view.address(), width, height, pitch, kind: rows.view.block.kind }
+        let Block { kind, is_lent, .. } = *rows.view.block;
+        Self { address: rows.view.address(), width, height, pitch, kind, is_lent }
     }
 }
 

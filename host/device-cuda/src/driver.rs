@@ -2,6 +2,7 @@
 //! for first.
 
 use std::ffi::CStr;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::{self, CUresult};
@@ -55,6 +56,13 @@ fn is_present() -> bool {
     static PRESENT: OnceLock<bool> = OnceLock::new();
     // SAFETY: loading the driver runs only its own initialisers.
     *PRESENT.get_or_init(|| unsafe { sys::is_culib_present() })
+}
+
+/// Loads the driver's library, which starts no thread, and says where it lies. Only Linux tells.
+pub fn driver_folder() -> Option<PathBuf> {
+    let maps = is_present().then(|| std::fs::read_to_string("/proc/self/maps"))?.ok()?;
+    let line = maps.lines().find(|line| line.contains("/libcuda.so"))?;
+    Some(Path::new(&line[line.find('/')?..]).parent()?.into())
 }
 
 pub(crate) type Symbol = unsafe extern "C" fn();

@@ -16,10 +16,17 @@ use crate::gpu::Gpu;
 #[derive(Default)]
 pub(crate) struct Spares(Mutex<Vec<Raw<CUevent>>>);
 
+/// What becomes of the handle when the event is dropped.
+enum Fate {
+    Destroyed,
+    Spare,
+    LeftAlone,
+}
+
 pub(crate) struct CudaEvent {
     gpu: &'static Gpu,
     raw: Raw<CUevent>,
-    is_spare: bool,
+    fate: Fate,
     is_blocking: bool,
 }
 
@@ -34,17 +41,21 @@ impl CudaEvent {
         let bits = bits.into_iter().filter(|(is_on, _)| *is_on).map(|(_, bit)| bit as u32).sum();
         // SAFETY: the handle is written to a local.
         let raw = Raw(unsafe { get!(cuEventCreate(bits)) }?);
-        Ok(Self { gpu, raw, is_spare: false, is_blocking: flags.blocking })
+        Ok(Self { gpu, raw, fate: Fate::Destroyed, is_blocking: flags.blocking })
+    }
+
+    pub fn foreign(gpu: &'static Gpu, handle: u64) -> Self {
+        Self { gpu, raw: Raw(handle as CUevent), fate: Fate::LeftAlone, is_blocking: false }
     }
 
     /// An event for the work on `stream` so far. The context is current.
     pub fn mark(gpu: &'static Gpu, stream: sys::CUstream) -> Result<Self> {
         let spare = gpu.marks.0.lock().pop();
         let mut event = match spare {
-            Some(raw) => Self { gpu, raw, is_spare: true, is_blocking: false },
+            Some(raw) => Self { gpu, raw, fate: Fate::Spare, is_blocking: false },
             None => Self::new(gpu, EventFlags::default())?,
         };
-        event.is_spare = true;
+        event.fate = Fate::Spare;
         // SAFETY: both handles are live.
         unsafe { call!(cuEventRecord(event.raw.0, stream)) }?;
         Ok(event)
@@ -61,6 +72,10 @@ impl CudaEvent {
 }
 
 impl Event for CudaEvent {
+    fn handle(&self) -> u64 {
+        self.raw.0 as u64
+    }
+
     fn is_done(&self) -> Result<bool> {
         let _current = self.gpu.context.enter()?;
         self.query()
@@ -95,8 +110,10 @@ impl Event for CudaEvent {
 
 impl Drop for CudaEvent {
     fn drop(&mut self) {
-        if self.is_spare {
-            return self.gpu.marks.0.lock().push(self.raw);
+        match self.fate {
+            Fate::Spare => return self.gpu.marks.0.lock().push(self.raw),
+            Fate::LeftAlone => return,
+            Fate::Destroyed => {}
         }
         let _current = self.gpu.context.enter();
         // SAFETY: this is the event's one owner. Destroying it does not wait.

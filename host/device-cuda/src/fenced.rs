@@ -60,6 +60,7 @@ impl Fence {
             may_compile,
         };
         let (compiled, bulk) = self.variants.choose(&request, watch)?;
+        launch.is_checked = compiled.is_checked();
 
         let dynamic_shared_bytes = geometry.shared_bytes;
         let reach = Reach { grants: &grants, directories: &directories, dynamic_shared_bytes };

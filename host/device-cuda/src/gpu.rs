@@ -1,24 +1,27 @@
-//! One GPU: its context, and what all instances on it share. It is opened once and never closed,
-//! so that the process keeps one ledger for it.
+//! One context of a GPU, and what all instances in it share. It is opened once and never closed.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::sys;
 use parking_lot::Mutex;
-use warpcell_device::{Device, Info, KernelLog, Result, Tenant, ensure, error};
+use warpcell_device::{
+    Device, Event, ForeignKernel, Info, KernelLog, Result, Stream, Tenant, ensure, error,
+};
 
-use crate::code::Cache;
+use crate::code::{Cache, Function};
 use crate::command::Helpers;
 use crate::driver::{self, Raw, call, get};
-use crate::event::Spares;
+use crate::event::{CudaEvent, Spares};
 use crate::heap::Heap;
 use crate::janitor::Janitor;
+use crate::kernel::CudaKernel;
 use crate::mailbox::Mailboxes;
 use crate::managed::ManagedCalls;
 use crate::staging::Chunks;
-use crate::stream::Streams;
+use crate::stream::{CudaStream, Streams};
 use crate::tenant::CudaTenant;
 
 pub(crate) struct Gpu {
@@ -41,32 +44,47 @@ pub fn count() -> Result<u32> {
     Ok(unsafe { get!(cuDeviceGetCount()) }? as u32)
 }
 
+/// In its primary context.
 pub fn open(ordinal: u32) -> Result<Arc<dyn Device>> {
-    static OPENED: Mutex<BTreeMap<u32, &'static Gpu>> = Mutex::new(BTreeMap::new());
+    static PRIMARY: Mutex<BTreeMap<u32, Context>> = Mutex::new(BTreeMap::new());
     let count = count()?;
     ensure!(ordinal < count, NoDevice, "there is no cuda:{ordinal}; the driver has {count} GPUs");
-    let mut opened = OPENED.lock();
-    let gpu = match opened.get(&ordinal) {
-        Some(gpu) => *gpu,
-        None => Gpu::open(ordinal)
-            .map_err(|cause| error!(NoDevice, "cannot use cuda:{ordinal}: {cause}"))?,
+    let unusable = |cause| error!(NoDevice, "cannot use cuda:{ordinal}: {cause}");
+    // SAFETY: the ordinal exists. The context is retained for the life of the process.
+    let retain = || unsafe { get!(cuDevicePrimaryCtxRetain(get!(cuDeviceGet(ordinal as i32))?)) };
+    let context = match PRIMARY.lock().entry(ordinal) {
+        Entry::Occupied(known) => *known.get(),
+        Entry::Vacant(place) => *place.insert(Context(Raw(retain().map_err(unusable)?))),
     };
-    opened.insert(ordinal, gpu);
+    open_in(context).map_err(unusable)
+}
+
+/// # Safety
+///
+/// The handle is a `CUcontext` that lives as long as the process.
+pub unsafe fn open_context(handle: u64) -> Result<Arc<dyn Device>> {
+    ensure!(handle != 0, InvalidArgument, "the context is null");
+    open_in(Context(Raw(handle as sys::CUcontext)))
+}
+
+fn open_in(context: Context) -> Result<Arc<dyn Device>> {
+    static OPENED: Mutex<BTreeMap<u64, &'static Gpu>> = Mutex::new(BTreeMap::new());
+    let gpu = match OPENED.lock().entry(context.raw() as u64) {
+        Entry::Occupied(known) => *known.get(),
+        Entry::Vacant(place) => *place.insert(Gpu::open(context)?),
+    };
     Ok(Arc::new(CudaDevice(gpu)))
 }
 
 impl Gpu {
-    fn open(ordinal: u32) -> Result<&'static Self> {
+    fn open(context: Context) -> Result<&'static Self> {
         let version = driver::start()?;
-        // SAFETY: the ordinal exists. The primary context is retained for the life of the process.
-        let (device, context) = unsafe {
-            let device = get!(cuDeviceGet(ordinal as i32))?;
-            (device, Context(Raw(get!(cuDevicePrimaryCtxRetain(device))?)))
-        };
         let _current = context.enter()?;
+        // SAFETY: the context is current, and its device is written to a local.
+        let device = unsafe { get!(cuCtxGetDevice()) }?;
         let gpu: &'static Self = Box::leak(Box::new(Self {
             context,
-            info: crate::info::query(ordinal, device, version)?,
+            info: crate::info::query(device as u32, device, version)?,
             heap: Heap::new(device)?,
             managed: ManagedCalls::new(device, version, driver::symbol),
             streams: Streams::default(),
@@ -96,7 +114,35 @@ impl Device for CudaDevice {
         driver::lost().map_or(Ok(()), Err)?;
         Ok(Arc::new(CudaTenant::new(self.0, log)?))
     }
+
+    fn context(&self) -> u64 {
+        self.0.context.raw() as u64
+    }
+
+    fn stream(&self, priority: i32) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(CudaStream::own(self.0, priority)?))
+    }
+
+    fn foreign_stream(&self, handle: u64) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(CudaStream::foreign(self.0, handle)))
+    }
+
+    fn foreign_event(&self, handle: u64) -> Result<Arc<dyn Event>> {
+        ensure!(handle != 0, InvalidArgument, "the event is null");
+        Ok(Arc::new(CudaEvent::foreign(self.0, handle)))
+    }
+
+    fn foreign_kernel(&self, handle: u64) -> Result<ForeignKernel> {
+        ensure!(handle != 0, InvalidArgument, "the kernel is null");
+        let (function, name) = Function::foreign(self.0, handle)?;
+        Ok(ForeignKernel {
+            kernel: Arc::new(CudaKernel { gpu: self.0, function, fence: None }),
+            name,
+        })
+    }
 }
+
+const RELAXED: sys::CUstreamCaptureMode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Context(Raw<sys::CUcontext>);
@@ -106,7 +152,8 @@ impl Context {
         self.0.0
     }
 
-    /// Makes the context current for a while, and leaves the application's own as it was.
+    /// Makes the context current for a while, and leaves the application's own as it was. Meanwhile the thread's
+    /// capture mode is relaxed: otherwise a query or an allocation of ours would spoil the application's captures.
     pub fn enter(self) -> Result<Current> {
         // SAFETY: the context is never released, and the guard pops what is pushed.
         unsafe {
@@ -114,18 +161,26 @@ impl Context {
             if was_pushed {
                 call!(cuCtxPushCurrent_v2(self.raw()))?;
             }
-            Ok(Current { was_pushed, _this_thread: PhantomData })
+            let mut current =
+                Current { was_pushed, capture_mode: RELAXED, _this_thread: PhantomData };
+            call!(cuThreadExchangeStreamCaptureMode(&mut current.capture_mode))?;
+            Ok(current)
         }
     }
 }
 
 pub(crate) struct Current {
     was_pushed: bool,
+    capture_mode: sys::CUstreamCaptureMode,
     _this_thread: PhantomData<*const ()>,
 }
 
 impl Drop for Current {
     fn drop(&mut self) {
+        if self.capture_mode != RELAXED {
+            // SAFETY: the mode is one that this thread had.
+            drop(unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut self.capture_mode)) });
+        }
         if self.was_pushed {
             // SAFETY: this thread pushed the context.
             drop(unsafe { get!(cuCtxPopCurrent_v2()) });

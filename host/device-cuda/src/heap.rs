@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUmemLocation, CUmemLocationType, CUmemoryPool};
 use parking_lot::Mutex;
@@ -23,7 +24,8 @@ pub(crate) struct Heap {
     numa_pools: Mutex<BTreeMap<u32, Raw<CUmemoryPool>>>,
     /// Runs no kernels. A block is dropped only after its last use, so frees here wait for nothing.
     quiet_stream: Raw<sys::CUstream>,
-    ledger: Mutex<Ledger>,
+    /// One for each card, whatever the context.
+    ledger: Arc<Mutex<Ledger>>,
     spare: Mutex<SpareBlocks>,
 }
 
@@ -53,6 +55,7 @@ fn create_pool(location: CUmemLocation, mut reserve: u64) -> Result<Raw<CUmemory
 
 impl Heap {
     pub fn new(device: sys::CUdevice) -> Result<Self> {
+        static LEDGERS: Mutex<BTreeMap<i32, Arc<Mutex<Ledger>>>> = Mutex::new(BTreeMap::new());
         let device =
             CUmemLocation { type_: CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE, id: device };
         Ok(Self {
@@ -60,7 +63,7 @@ impl Heap {
             device_pool: create_pool(device, DEVICE_RESERVE)?,
             numa_pools: Mutex::default(),
             quiet_stream: crate::stream::create(0)?,
-            ledger: Mutex::default(),
+            ledger: LEDGERS.lock().entry(device.id).or_default().clone(),
             spare: Mutex::default(),
         })
     }

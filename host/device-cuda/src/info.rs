@@ -73,6 +73,7 @@ pub(crate) fn query(ordinal: u32, device: sys::CUdevice, driver_version: u32) ->
         max_parameter_bytes: if driver_version >= 12010 { 32764 } else { 4096 },
         page_size: page_size::get() as u64,
         total_memory: total_memory as u64,
+        cache_bytes: number(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
         numa_nodes,
         nearest_numa_node,
         stream_priorities: highest_priority.unsigned_abs() + 1,

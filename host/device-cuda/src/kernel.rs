@@ -14,7 +14,12 @@ pub(crate) struct CudaKernel {
 }
 
 impl Kernel for CudaKernel {
+    fn handle(&self) -> u64 {
+        self.function.raw.0 as u64
+    }
+
     fn bind(&self, launch: &mut Launch, may_compile: bool, watch: &Watch) -> Result<()> {
+        launch.is_checked = false;
         self.fence.as_ref().map_or(Ok(()), |fence| fence.bind(launch, may_compile, watch))
     }
 

@@ -15,6 +15,7 @@ mod heap;
 mod info;
 mod janitor;
 mod kernel;
+
 mod log;
 mod mailbox;
 mod managed;
@@ -27,4 +28,5 @@ mod stream;
 mod tenant;
 mod variants;
 
-pub use gpu::{count, open};
+pub use driver::driver_folder;
+pub use gpu::{count, open, open_context};

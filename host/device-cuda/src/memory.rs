@@ -28,12 +28,22 @@ pub(crate) struct Allocation {
 }
 
 enum Origin {
-    Device { size: u64 },
+    Device {
+        size: u64,
+    },
     HostPool,
 
-    Managed { base: u64, size: u64, asked: Pages },
-    Pinned { size: u64 },
+    Managed {
+        base: u64,
+        size: u64,
+        asked: Pages,
+    },
+    Pinned {
+        size: u64,
+    },
     Pageable(Layout),
+    /// Someone else frees it.
+    Elsewhere,
 }
 
 impl Allocation {
@@ -78,6 +88,10 @@ impl Allocation {
         Ok(Self { gpu, address, origin })
     }
 
+    pub fn lent(gpu: &'static Gpu, address: u64) -> Self {
+        Self { gpu, address, origin: Origin::Elsewhere }
+    }
+
     /// Our own record of what was asked of the pages, kept where the host has one NUMA node. There the
     /// driver takes that node as a location, and then answers with none.
     fn asked(&self) -> Option<&Pages> {
@@ -106,6 +120,12 @@ impl Allocation {
 impl Memory for Allocation {
     fn address(&self) -> u64 {
         self.address
+    }
+
+    fn release(mut self: Box<Self>) -> Result<u64, Box<dyn Memory>> {
+        let Origin::Device { .. } = self.origin else { return Err(self) };
+        self.origin = Origin::Elsewhere;
+        Ok(self.address)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) {
@@ -169,6 +189,7 @@ impl Drop for Allocation {
             Origin::Managed { base, size, .. } => {
                 gpu.janitor.add(Chore::FreeManaged { base, size })
             }
+            Origin::Elsewhere => {}
             Origin::Pinned { size } => gpu.janitor.add(Chore::FreeHost { address, size }),
             // SAFETY: it was allocated with this layout, and all work that used it is done.
             Origin::Pageable(layout) => unsafe { alloc::dealloc(address as *mut u8, layout) },

@@ -29,6 +29,12 @@ impl CudaModule {
         Self { gpu, mailbox, ptx, statics: OnceLock::new(), unfenced: OnceLock::new() }
     }
 
+    fn as_given(&self) -> Result<Arc<Loaded>> {
+        self.unfenced
+            .get_or_init(|| Loaded::from_ptx(self.gpu, self.ptx.text(), self.ptx.variable_bytes()))
+            .clone()
+    }
+
     fn has_statics(&self) -> bool {
         self.ptx
             .variables()
@@ -74,6 +80,10 @@ impl CudaModule {
 }
 
 impl Module for CudaModule {
+    fn handle(&self) -> Result<u64> {
+        Ok(self.as_given()?.handle())
+    }
+
     fn kernel(self: Arc<Self>, kernel: Admitted, max_local_bytes: u64) -> Result<Arc<dyn Kernel>> {
         let gpu = self.gpu;
         let (function, fence) = match kernel {
@@ -82,12 +92,7 @@ impl Module for CudaModule {
                 (fence.variants.first.function.clone(), Some(fence))
             }
             Admitted::Trusted(index) => {
-                let load = || Loaded::from_ptx(gpu, self.ptx.text(), self.ptx.variable_bytes());
-                let function = self
-                    .unfenced
-                    .get_or_init(load)
-                    .clone()?
-                    .function(&self.ptx.kernels()[index].name)?;
+                let function = self.as_given()?.function(&self.ptx.kernels()[index].name)?;
                 if function.local_bytes <= max_local_bytes {
                     reserve_local_memory(gpu, function.local_bytes)?;
                 }

@@ -1,38 +1,70 @@
 //! Compiles CUDA C++ to PTX with NVRTC, which needs no GPU. It reads any file that the source
-//! includes, so it is for the user's own files and never for a plugin's.
+//! includes, so a plugin's source is compiled only on a thread that the system keeps to the headers.
 
 use std::ffi::{CString, c_char};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 use std::{env, fs, mem};
 
 use cudarc::nvrtc::{result, sys};
 use libloading::Library;
 use warpcell_device::{Result, ensure, error};
 
-/// Folders with a `lib` and an `include` of CUDA's, and whether NVRTC could be loaded.
-struct Toolkit {
-    roots: Vec<PathBuf>,
-    is_loaded: bool,
-}
+/// Folders with a `lib` and an `include` of CUDA's.
+static ROOTS: OnceLock<Vec<PathBuf>> = OnceLock::new();
 
-static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| {
-    let variables = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter();
-    let mut roots: Vec<PathBuf> = variables.filter_map(env::var_os).map(PathBuf::from).collect();
-    let libraries = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let beside_libraries = env::split_paths(&libraries).filter(|folder| holds_nvrtc(folder));
-    roots.extend(beside_libraries.filter_map(|folder| Some(folder.parent()?.to_owned())));
-    roots.push("/usr/local/cuda".into());
-    if !roots.iter().any(|root| preload(root)) {
-        let wheels = wheel_roots();
-        if wheels.iter().any(|root| preload(root)) {
-            roots = wheels;
-        }
+/// cudarc and NVRTC itself open libraries by bare name, which finds those already loaded.
+static IS_LOADED: LazyLock<bool> = LazyLock::new(|| {
+    for file in library_files() {
+        // SAFETY: loading NVRTC runs only its own initialisers. It is never unloaded.
+        _ = unsafe { Library::new(file) }.map(mem::forget);
     }
     // SAFETY: loading NVRTC runs only its own initialisers.
-    Toolkit { roots, is_loaded: unsafe { sys::is_culib_present() } }
+    unsafe { sys::is_culib_present() }
 });
+
+/// Looks for them the first time, and loads nothing.
+pub fn roots() -> &'static [PathBuf] {
+    ROOTS.get_or_init(|| {
+        let variables = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter();
+        let mut roots: Vec<PathBuf> =
+            variables.filter_map(env::var_os).map(PathBuf::from).collect();
+        let libraries = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let beside_libraries = env::split_paths(&libraries).filter(|folder| holds_nvrtc(folder));
+        roots.extend(beside_libraries.filter_map(|folder| Some(folder.parent()?.to_owned())));
+        roots.push("/usr/local/cuda".into());
+        let has_nvrtc =
+            |roots: &[PathBuf]| roots.iter().any(|root| library_folders(root).next().is_some());
+        if has_nvrtc(&roots) {
+            roots
+        } else {
+            Some(wheel_roots()).filter(|wheels| has_nvrtc(wheels)).unwrap_or(roots)
+        }
+    })
+}
+
+/// For a process that cannot look for itself. It comes before any other call.
+pub fn set_roots(roots: Vec<PathBuf>) {
+    ROOTS.get_or_init(|| roots);
+}
+
+fn library_folders(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    ["lib64", "lib"].map(|name| root.join(name)).into_iter().filter(|folder| holds_nvrtc(folder))
+}
+
+/// Those that hold CUDA's own headers.
+pub fn header_folders() -> impl Iterator<Item = PathBuf> {
+    let is_cuda = |folder: &PathBuf| {
+        ["cuda.h", "nvrtc.h", "cuda_fp16.h", "cuda/std"]
+            .iter()
+            .any(|name| folder.join(name).exists())
+    };
+    roots()
+        .iter()
+        .flat_map(|root| [root.join("include"), root.join("include/cccl")])
+        .filter(is_cuda)
+}
 
 fn libraries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -44,17 +76,14 @@ fn holds_nvrtc(folder: &Path) -> bool {
     folder.is_absolute() && !libraries(folder, "libnvrtc.so.").is_empty()
 }
 
-/// cudarc and NVRTC itself open libraries by bare name, which finds those already loaded.
-fn preload(root: &Path) -> bool {
-    let folders = ["lib64", "lib"].map(|name| root.join(name));
-    folders.iter().filter(|folder| holds_nvrtc(folder)).any(|folder| {
-        ["libnvrtc-builtins.so.", "libnvrtc.so."].iter().all(|prefix| {
-            // SAFETY: loading NVRTC runs only its own initialisers. It is never unloaded.
-            libraries(folder, prefix)
-                .iter()
-                .any(|path| unsafe { Library::new(path) }.map(mem::forget).is_ok())
-        })
-    })
+/// In the order in which they are loaded. A worker asks before it loses the right to list folders.
+pub fn library_files() -> &'static [PathBuf] {
+    static FILES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+        let folder = roots().iter().find_map(|root| library_folders(root).next());
+        let first = |prefix| libraries(folder.as_ref()?, prefix).into_iter().min();
+        ["libnvrtc-builtins.so.", "libnvrtc.so."].into_iter().filter_map(first).collect()
+    });
+    &FILES
 }
 
 /// Where NVIDIA's Python wheels put it.
@@ -68,18 +97,18 @@ fn wheel_roots() -> Vec<PathBuf> {
     sites.unwrap_or_default().lines().flat_map(within).collect()
 }
 
-fn toolkit() -> Result<&'static Toolkit> {
+fn load() -> Result<()> {
     ensure!(
-        TOOLKIT.is_loaded,
+        *IS_LOADED,
         NoCompiler,
         "NVRTC, which compiles .cu files, was not found; set CUDA_HOME to a CUDA toolkit, or run \
          `pip install nvidia-cuda-nvrtc nvidia-cuda-runtime`"
     );
-    Ok(&TOOLKIT)
+    Ok(())
 }
 
 pub fn version() -> Result<String> {
-    toolkit()?;
+    load()?;
     let (mut major, mut minor) = (0, 0);
     // SAFETY: the library is present, and both numbers are written to locals.
     let asked = unsafe { sys::nvrtcVersion(&mut major, &mut minor) };
@@ -102,8 +131,20 @@ fn text(characters: Vec<c_char>) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-/// `path` names the source in messages, and its folder is searched for includes.
-pub fn compile(source: &[u8], path: &Path, compute_capability: u32) -> Result<String> {
+/// Where an `#include` is looked for, beside CUDA's headers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Includes {
+    Beside,
+    Nowhere,
+}
+
+/// `path` names the source in messages.
+pub fn compile(
+    source: &[u8],
+    path: &Path,
+    includes: Includes,
+    compute_capability: u32,
+) -> Result<String> {
     let name = path.display().to_string();
     let not_text =
         |_| error!(CompileError, "{name} holds a NUL byte, so it is not CUDA C++ in UTF-8");
@@ -112,9 +153,10 @@ pub fn compile(source: &[u8], path: &Path, compute_capability: u32) -> Result<St
     let c_name = CString::new(name.as_str()).map_err(not_text)?;
 
     let beside = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let headers =
-        toolkit()?.roots.iter().flat_map(|root| [root.join("include"), root.join("include/cccl")]);
-    let folders = std::iter::once(beside.unwrap_or(Path::new(".")).to_owned()).chain(headers);
+    load()?;
+    let beside =
+        (includes == Includes::Beside).then(|| beside.unwrap_or(Path::new(".")).to_owned());
+    let folders = beside.into_iter().chain(header_folders());
     let mut options = vec![format!("-arch=compute_{compute_capability}"), "-lineinfo".into()];
     options.extend(
         folders.filter(|folder| folder.is_dir()).map(|folder| format!("-I{}", folder.display())),

@@ -85,10 +85,6 @@ pub(crate) struct Staging {
     windows: VecDeque<(Chunk, Option<CudaEvent>)>,
 }
 
-fn part(view: &View, offset: usize, size: usize) -> Area {
-    Area::line(view.address() + offset as u64, size as u64, view.block.kind)
-}
-
 fn copy_together(source: &[u8], target: &mut [MaybeUninit<u8>]) {
     let share = source.len().div_ceil(2 * COPYING_THREADS);
     let parts = Mutex::new(source.chunks(share).zip(target.chunks_mut(share)));
@@ -160,8 +156,10 @@ impl Staging {
             copy_together(piece, unsafe {
                 slice::from_raw_parts_mut(window.address as *mut MaybeUninit<u8>, WINDOW_BYTES)
             });
-            let ends =
-                [part(target, index * WINDOW_BYTES, WINDOW_BYTES), window.area(0, WINDOW_BYTES)];
+            let ends = [
+                Area::part(target, index * WINDOW_BYTES, WINDOW_BYTES),
+                window.area(0, WINDOW_BYTES),
+            ];
             self.copy_through(lane, window, ends)?;
         }
         for (offset, piece) in
@@ -172,7 +170,7 @@ impl Staging {
             unsafe {
                 ptr::copy_nonoverlapping(piece.as_ptr(), staged.address as *mut u8, piece.len())
             };
-            let to = part(target, offset, piece.len());
+            let to = Area::part(target, offset, piece.len());
             lane.issue(&Command::copy(lane.gpu, to, staged, Place::Stream)?)?;
         }
         Ok(())
@@ -185,7 +183,7 @@ impl Staging {
             return self.download(lane, source, &mut bytes, watch).map(|()| bytes.into());
         }
         let window = self.take_window(lane, watch)?;
-        let ends = [window.area(0, size), part(source, 0, size)];
+        let ends = [window.area(0, size), Area::part(source, 0, size)];
         self.copy_through(lane, window, ends)?;
         lane.mark()?.wait(watch)?;
         Ok(self
@@ -221,7 +219,7 @@ impl Staging {
             lane.issue(&Command::copy(
                 lane.gpu,
                 staged,
-                part(source, offset, length),
+                Area::part(source, offset, length),
                 Place::Stream,
             )?)?;
             pending.push_back((staged, lane.mark()?));

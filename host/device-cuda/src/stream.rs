@@ -1,4 +1,4 @@
-//! Streams. They are reused from instance to instance, and never destroyed.
+//! Streams. Those of instances are reused, and never destroyed.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -129,9 +129,16 @@ impl Lane {
     }
 }
 
+/// What becomes of the handle when the stream is dropped.
+enum Fate {
+    Spare { priority: i32 },
+    Destroyed,
+    LeftAlone,
+}
+
 pub(crate) struct CudaStream {
     lane: Lane,
-    priority: i32,
+    fate: Fate,
     staging: Staging,
     courier: Courier,
 }
@@ -151,12 +158,21 @@ impl CudaStream {
                 create(priority).inspect(|raw| gpu.streams.all.lock().push(*raw))?
             }
         };
-        Ok(Self {
-            lane: Lane { gpu, raw },
-            priority,
-            staging: Staging::default(),
-            courier: Courier::new(mailbox),
-        })
+        Ok(Self::with(Lane { gpu, raw }, Fate::Spare { priority }, mailbox))
+    }
+
+    /// For the application.
+    pub fn own(gpu: &'static Gpu, priority: i32) -> Result<Self> {
+        let _current = gpu.context.enter()?;
+        Ok(Self::with(Lane { gpu, raw: create(priority)? }, Fate::Destroyed, None))
+    }
+
+    pub fn foreign(gpu: &'static Gpu, handle: u64) -> Self {
+        Self::with(Lane { gpu, raw: Raw(handle as CUstream) }, Fate::LeftAlone, None)
+    }
+
+    fn with(lane: Lane, fate: Fate, mailbox: Option<Arc<Mailbox>>) -> Self {
+        Self { lane, fate, staging: Staging::default(), courier: Courier::new(mailbox) }
     }
 
     /// Comes before anything but a launch or a mark.
@@ -171,6 +187,21 @@ fn range(view: &View) -> Range {
 }
 
 impl Stream for CudaStream {
+    fn handle(&self) -> u64 {
+        self.lane.raw.0 as u64
+    }
+
+    fn is_capturing(&self) -> Result<bool> {
+        let _current = self.lane.gpu.context.enter()?;
+        let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the stream is live, and the status is written to a local.
+        match unsafe { attempt!(cuStreamIsCapturing(self.lane.raw.0, &mut status)) } {
+            // The default stream, while one that it waits for is captured.
+            sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT => Ok(true),
+            result => driver::check("cuStreamIsCapturing", result).map(|()| status as u32 != 0),
+        }
+    }
+
     fn allocate(&mut self, kind: Kind, size: u64, watch: &Watch) -> Result<Box<dyn Memory>> {
         let Lane { gpu, raw } = self.lane;
         let _current = self.enter()?;
@@ -245,6 +276,17 @@ impl Stream for CudaStream {
 impl Drop for CudaStream {
     fn drop(&mut self) {
         self.courier.settle();
-        self.lane.gpu.streams.spare.lock().entry(self.priority).or_default().push(self.lane.raw);
+        let Lane { gpu, raw } = self.lane;
+        match self.fate {
+            Fate::Spare { priority } => {
+                gpu.streams.spare.lock().entry(priority).or_default().push(raw)
+            }
+            Fate::Destroyed => {
+                let _current = gpu.context.enter();
+                // SAFETY: this is the stream's one owner. Its queued work still runs.
+                drop(unsafe { call!(cuStreamDestroy_v2(raw.0)) });
+            }
+            Fate::LeftAlone => {}
+        }
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use warpcell_device::{
-    Error, Event, EventFlags, Executable, KernelLog, Module, Node, Result, Stream, Tenant,
+    Capability, Error, Event, EventFlags, Executable, KernelLog, Kind, Lent, Memory, Module, Node,
+    Result, Stream, Tenant,
 };
 
 use crate::driver;
@@ -12,6 +13,7 @@ use crate::gpu::Gpu;
 use crate::graph::CudaExecutable;
 use crate::heap::DEVICE_RESERVE;
 use crate::mailbox::Mailbox;
+use crate::memory::Allocation;
 use crate::module::CudaModule;
 use crate::stream::CudaStream;
 
@@ -31,6 +33,11 @@ impl Tenant for CudaTenant {
     /// stop one: core keeps what they use until they end.
     fn stop(&self) {
         self.mailbox.stop();
+    }
+
+    fn borrow(&self, lent: Lent) -> Result<Option<Box<dyn Memory>>> {
+        let reaches = lent.kind != Kind::Pageable || self.gpu.info.has(Capability::PageableMemory);
+        Ok(reaches.then(|| Box::new(Allocation::lent(self.gpu, lent.address)) as _))
     }
 
     fn trim(&self) {

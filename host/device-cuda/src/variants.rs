@@ -38,6 +38,12 @@ pub(crate) struct Compiled {
     variant: Variant,
 }
 
+impl Compiled {
+    pub fn is_checked(&self) -> bool {
+        self.fenced.can_fault() || self.variant.polling == Polling::Throughout
+    }
+}
+
 /// What a proof rests on, and whether any view lies outside device memory.
 type Key = (Premises, bool);
 

@@ -73,6 +73,7 @@ macro_rules! codes {
 
 codes! {
     PluginFailed "plugin-failed" Failed,
+    Mismatch "mismatch" Failed,
     Usage "usage" Refused,
     BadInput "bad-input" Refused,
     BadPlugin "bad-plugin" Refused,
@@ -99,6 +100,8 @@ codes! {
     OutOfMemory "out-of-memory" Error,
     DeviceError "device-error" Error,
     DeviceLost "device-lost" Error,
+    WorkerLost "worker-lost" Error,
+    NoConfinement "no-confinement" Error,
     Waived "waived" Waived,
     Unsupported "unsupported" Waived,
 }
@@ -108,6 +111,8 @@ codes! {
 pub struct Error {
     pub code: Code,
     pub message: String,
+    /// The loans that the failed call may have changed.
+    pub changed_loans: Box<[String]>,
 }
 
 impl Error {
@@ -121,12 +126,15 @@ impl Error {
             message.push_str("...");
             message.shrink_to_fit();
         }
-        Self { code, message }
+        Self { code, message, changed_loans: Box::default() }
     }
 
     /// Says where the error arose: a file, a call, a kernel.
     pub fn context(self, place: impl std::fmt::Display) -> Self {
-        Self::new(self.code, format!("{place}: {}", self.message))
+        Self {
+            changed_loans: self.changed_loans,
+            ..Self::new(self.code, format!("{place}: {}", self.message))
+        }
     }
 }
 

@@ -49,6 +49,8 @@ pub struct Info {
     /// The unit in which managed memory is advised and discarded.
     pub page_size: u64,
     pub total_memory: u64,
+    /// Of its last level.
+    pub cache_bytes: u64,
     /// The host's NUMA nodes that have memory.
     pub numa_nodes: Vec<u32>,
     /// The one nearest to the device.

@@ -10,6 +10,7 @@ mod error;
 mod graph;
 mod info;
 mod insight;
+mod lent;
 mod managed;
 mod memory;
 mod op;
@@ -23,12 +24,13 @@ pub use error::{Code, Error, Result, Status};
 pub use graph::{Branching, Conditional, Node};
 pub use info::{Capability, Info};
 pub use insight::{Access, PageCounts, Touch};
+pub use lent::{HostWords, Lent};
 pub use managed::{Advice, Location, Placement};
 pub use memory::{ALIGNMENT, Block, Kind, Label, View};
 pub use op::{Geometry, Grant, Launch, Migration, Op, Pattern, Rows};
 pub use pages::Pages;
 pub use traits::{
-    Admitted, Device, Event, EventFlags, Executable, Kernel, KernelLog, Memory, Module, Stream,
-    Tenant, Vetted, downcast,
+    Admitted, Device, Event, EventFlags, Executable, ForeignKernel, Kernel, KernelLog, Memory,
+    Module, Stream, Tenant, Vetted, downcast,
 };
 pub use watch::{Alarm, Cancel, Watch};

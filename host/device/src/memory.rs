@@ -54,6 +54,8 @@ pub struct Block {
     pub address: u64,
     pub kind: Kind,
     pub size: u64,
+    /// It is the application's, so its address may have any alignment and the driver may not know it.
+    pub is_lent: bool,
     _charge: Box<dyn Send + Sync>,
 }
 
@@ -64,7 +66,14 @@ impl Block {
         size: u64,
         charge: impl Send + Sync + 'static,
     ) -> Self {
-        Self { address: memory.address(), memory, kind, size, _charge: Box::new(charge) }
+        Self {
+            address: memory.address(),
+            memory,
+            kind,
+            size,
+            is_lent: false,
+            _charge: Box::new(charge),
+        }
     }
 }
 

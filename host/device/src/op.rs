@@ -38,6 +38,8 @@ pub struct Launch {
     pub bound: Option<Arc<dyn Any + Send + Sync>>,
     /// The [bulk](Op::bulk) of its threads, if they never look at the stop flag.
     pub unstoppable_bulk: u32,
+    /// Whether its code still checks an access, or polls in a loop.
+    pub is_checked: bool,
 }
 
 #[derive(Clone)]

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use warpcell_ptx::Verified;
 
 use crate::{
-    Advice, Error, Info, Kind, Launch, Location, Node, Op, PageCounts, Placement, Result, Touch,
-    View, Watch, error,
+    Advice, Error, Info, Kind, Launch, Lent, Location, Node, Op, PageCounts, Placement, Result,
+    Touch, View, Watch, error,
 };
 
 /// Takes what kernels print.
@@ -25,6 +25,35 @@ pub trait Device: Send + Sync {
 
     /// Makes room for one more instance.
     fn admit(&self, log: KernelLog) -> Result<Arc<dyn Tenant>>;
+
+    /// Equal for two devices whose memory and objects can be mixed.
+    fn context(&self) -> u64;
+
+    /// A stream of the application's own, which no instance ever gets.
+    fn stream(&self, priority: i32) -> Result<Box<dyn Stream>>;
+
+    /// These take a live handle of this context, and never destroy it.
+    fn foreign_stream(&self, handle: u64) -> Result<Box<dyn Stream>> {
+        Err(no_foreign_objects(handle))
+    }
+
+    fn foreign_event(&self, handle: u64) -> Result<Arc<dyn Event>> {
+        Err(no_foreign_objects(handle))
+    }
+
+    fn foreign_kernel(&self, handle: u64) -> Result<ForeignKernel> {
+        Err(no_foreign_objects(handle))
+    }
+}
+
+fn no_foreign_objects(handle: u64) -> Error {
+    error!(NotFound, "this device has no object with the handle {handle:#x}")
+}
+
+pub struct ForeignKernel {
+    pub kernel: Arc<dyn Kernel>,
+    /// If the driver tells.
+    pub name: Option<String>,
 }
 
 /// One instance's share of a device.
@@ -36,6 +65,10 @@ pub trait Tenant: Send + Sync {
     fn fault(&self) -> Option<Error>;
 
     fn stream(&self, priority: i32) -> Result<Box<dyn Stream>>;
+
+    /// Nothing if the device cannot reach it in place. The driver is never asked about the address, which may be
+    /// that of a graph that has not run.
+    fn borrow(&self, lent: Lent) -> Result<Option<Box<dyn Memory>>>;
 
     /// Asks for spare memory to be given back. Does not wait for that.
     fn trim(&self);
@@ -57,6 +90,13 @@ pub trait Tenant: Send + Sync {
 
 /// Core keeps a stream, and all that its work uses, until that work is done.
 pub trait Stream: Send {
+    fn handle(&self) -> u64;
+
+    /// Whether the application is having the driver capture it.
+    fn is_capturing(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// `size` bytes, a multiple of the kind's granularity, that are zero once the stream gets here.
     fn allocate(&mut self, kind: Kind, size: u64, watch: &Watch) -> Result<Box<dyn Memory>>;
 
@@ -91,6 +131,8 @@ pub struct EventFlags {
 }
 
 pub trait Event: Any + Send + Sync {
+    fn handle(&self) -> u64;
+
     fn is_done(&self) -> Result<bool>;
 
     fn wait(&self, watch: &Watch) -> Result<()>;
@@ -102,6 +144,14 @@ pub trait Event: Any + Send + Sync {
 pub trait Memory: Any + Send + Sync {
     /// As kernels see it.
     fn address(&self) -> u64;
+
+    /// Where the application finds it, and whether that is plain host memory whatever its kind.
+    fn exposed(&self) -> (u64, bool) {
+        (self.address(), false)
+    }
+
+    /// Gives device memory to an owner who frees it with the driver's own call; or else itself back.
+    fn release(self: Box<Self>) -> Result<u64, Box<dyn Memory>>;
 
     /// Reads in place. The memory is of a kind that the host can touch now.
     fn read(&self, offset: u64, out: &mut [u8]);
@@ -137,6 +187,9 @@ pub enum Admitted {
 }
 
 pub trait Module: Send + Sync {
+    /// Of the module as it was given, with no fence. May block as a load does.
+    fn handle(&self) -> Result<u64>;
+
     /// Prepares a kernel of this module. May block for as long as any kernel of the process runs.
     /// No room is set aside for one
     /// that needs more than `max_local_bytes` a thread.
@@ -149,6 +202,8 @@ pub trait Module: Send + Sync {
 }
 
 pub trait Kernel: Any + Send + Sync {
+    fn handle(&self) -> u64;
+
     /// Does once what a launch needs, however often it then runs. Unless it `may_compile`, it makes do with
     /// the code that it has.
     fn bind(&self, _launch: &mut Launch, _may_compile: bool, _watch: &Watch) -> Result<()> {

@@ -1,11 +1,13 @@
 //! The deadline and the cancel flag, which every wait watches.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::{Result, error};
+
+static OFFLOADED: AtomicUsize = AtomicUsize::new(0);
 
 /// Cancels work from another thread. Clones share one flag, which stays set.
 #[derive(Clone, Debug, Default)]
@@ -94,6 +96,11 @@ impl Watch {
         Ok(())
     }
 
+    /// Whether any of the process's offloaded work is still running.
+    pub fn has_offloaded_work() -> bool {
+        OFFLOADED.load(Ordering::SeqCst) > 0
+    }
+
     /// Runs work that cannot be interrupted on a thread of its own, and leaves it behind if the
     /// watch trips first.
     pub fn offload<T: Send + 'static>(
@@ -104,7 +111,12 @@ impl Watch {
         let (sender, receiver) = mpsc::channel();
         thread::Builder::new()
             .name("warpcell-load".into())
-            .spawn(move || drop(sender.send(work())))
+            .spawn(move || {
+                OFFLOADED.fetch_add(1, Ordering::SeqCst);
+                let result = work();
+                OFFLOADED.fetch_sub(1, Ordering::SeqCst);
+                drop(sender.send(result));
+            })
             .map_err(|cause| error!(OutOfMemory, "cannot start a thread: {cause}"))?;
         loop {
             match receiver.recv_timeout(Self::INTERVAL) {

@@ -7,7 +7,7 @@ use warpcell_device::{self as inner, ensure, error};
 
 use crate::{DType, Element, Result};
 
-const MAX_DIMENSIONS: usize = 32;
+pub(crate) const MAX_DIMENSIONS: usize = 32;
 
 /// An array in C order, little-endian. Clones share the bytes.
 #[derive(Clone, PartialEq, Eq)]
@@ -69,6 +69,11 @@ impl Array {
     /// Its bytes.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// Copies only if a clone shares them.
+    pub(crate) fn into_bytes(self) -> Vec<u8> {
+        Arc::unwrap_or_clone(self.bytes)
     }
 
     /// Copies the elements out. `T` must be the array's own type.

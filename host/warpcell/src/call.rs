@@ -1,4 +1,4 @@
-//! What goes into a call and what comes out.
+//! What goes into a call.
 
 use std::fmt;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use warpcell_core::{LogSink, ProgressSink, Scope, choices, quoted};
 use warpcell_device::{self as inner, Cancel, Watch, error};
 
-use crate::{Array, Result, Value};
+use crate::{Array, Stream, Tensor};
 
 /// How the caller follows and ends a piece of work.
 #[derive(Clone, Default)]
@@ -14,12 +14,17 @@ pub(crate) struct Controls {
     pub cancel: Option<Cancel>,
     pub log: Option<LogSink>,
     pub progress: Option<ProgressSink>,
+    pub timeout: Option<Duration>,
+    pub stream: Option<Stream>,
+    /// Measures the device time, from a cold cache.
+    pub is_timed: bool,
 }
 
 impl Controls {
     /// Starts the clock.
-    pub fn begin(self, scope: &mut Scope) -> inner::Result<()> {
-        scope.begin_call(Watch::new(scope.policy.timeout, self.cancel), self.log, self.progress)
+    pub fn begin(&self, scope: &mut Scope) -> inner::Result<()> {
+        let watch = Watch::new(self.timeout.unwrap_or(scope.policy.timeout), self.cancel.clone());
+        scope.begin_call(watch, self.log.clone(), self.progress.clone())
     }
 }
 
@@ -35,6 +40,18 @@ macro_rules! control_methods {
         /// Lets another thread end the work, with the code `cancelled`.
         pub fn cancel_with(mut self, cancel: &$crate::Cancel) -> Self {
             self.controls.cancel = Some(cancel.clone());
+            self
+        }
+
+        /// Sets its deadline, in place of the policy's `timeout`.
+        pub fn timeout(mut self, timeout: std::time::Duration) -> Self {
+            self.controls.timeout = Some(timeout);
+            self
+        }
+
+        /// Runs after the stream's work so far. The wait for that counts against the deadline.
+        pub fn on_stream(mut self, stream: &$crate::Stream) -> Self {
+            self.controls.stream = Some(stream.clone());
             self
         }
 
@@ -74,6 +91,12 @@ pub(crate) fn find<'a, T>(
     })
 }
 
+#[derive(Clone, Debug)]
+pub(crate) enum Input {
+    Copied(Array),
+    Lent { tensor: Tensor, writable: bool },
+}
+
 /// One call of an entry, with its parameters and arrays.
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -81,7 +104,8 @@ pub struct Call {
     pub(crate) entry: Option<String>,
     pub(crate) is_test: bool,
     pub(crate) params: Vec<(String, String)>,
-    pub(crate) inputs: Vec<(String, Array)>,
+    pub(crate) inputs: Vec<(String, Input)>,
+    pub(crate) outputs_in_place: bool,
     pub(crate) controls: Controls,
 }
 
@@ -111,56 +135,28 @@ impl Call {
 
     /// Gives the plugin a copy of an array, in device memory that counts against its quota.
     pub fn input(mut self, name: impl Into<String>, array: Array) -> Self {
-        put(&mut self.inputs, name.into(), array);
+        put(&mut self.inputs, name.into(), Input::Copied(array));
+        self
+    }
+
+    /// Lets the plugin read a tensor, as an input, until the call ends.
+    pub fn lend(mut self, name: impl Into<String>, tensor: &Tensor) -> Self {
+        put(&mut self.inputs, name.into(), Input::Lent { tensor: tensor.clone(), writable: false });
+        self
+    }
+
+    /// Lets it write the tensor too.
+    pub fn lend_mut(mut self, name: impl Into<String>, tensor: &Tensor) -> Self {
+        put(&mut self.inputs, name.into(), Input::Lent { tensor: tensor.clone(), writable: true });
+        self
+    }
+
+    /// Has its outputs come back as [tensors](crate::Output::tensor) where they lie, and not as arrays. One that the plugin
+    /// still holds is copied on the device.
+    pub fn outputs_in_place(mut self) -> Self {
+        self.outputs_in_place = true;
         self
     }
 
     control_methods!();
-}
-
-/// What a call gave back.
-#[derive(Clone, Debug)]
-pub struct Output {
-    pub(crate) arrays: Vec<(String, Array)>,
-    pub(crate) values: Vec<(String, Value)>,
-    pub(crate) unread_params: Vec<String>,
-    pub(crate) unread_inputs: Vec<String>,
-    pub(crate) wall_time: Duration,
-}
-
-impl Output {
-    /// One array, by name.
-    pub fn array(&self, name: &str) -> Result<&Array> {
-        Ok(find(&self.arrays, name, "output")?)
-    }
-
-    /// All arrays, in the plugin's order.
-    pub fn arrays(&self) -> impl Iterator<Item = (&str, &Array)> {
-        self.arrays.iter().map(|(name, array)| (name.as_str(), array))
-    }
-
-    /// One value, by name.
-    pub fn value(&self, name: &str) -> Result<&Value> {
-        Ok(find(&self.values, name, "value")?)
-    }
-
-    /// All values, in the plugin's order.
-    pub fn values(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.values.iter().map(|(name, value)| (name.as_str(), value))
-    }
-
-    /// The parameters that the plugin never asked for: often a misspelt name.
-    pub fn unread_params(&self) -> &[String] {
-        &self.unread_params
-    }
-
-    /// The inputs that the plugin never asked for.
-    pub fn unread_inputs(&self) -> &[String] {
-        &self.unread_inputs
-    }
-
-    /// The time that counted against the deadline, copies of inputs and outputs included.
-    pub fn wall_time(&self) -> Duration {
-        self.wall_time
-    }
 }

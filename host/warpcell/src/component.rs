@@ -11,7 +11,8 @@ use wasmtime::component::Component;
 
 use crate::checkpoints;
 use crate::engine::Engine;
-use crate::host::{Host, PluginPre};
+use crate::guest::Guest;
+use crate::host::PluginPre;
 
 const OFFERED: &str = "a plugin may import only warpcell:gpu 1.x and, as a component, WASI 0.2";
 
@@ -19,7 +20,7 @@ const OFFERED: &str = "a plugin may import only warpcell:gpu 1.x and, as a compo
 const MAX_INNER_INSTANCES: usize = 16;
 const MAX_NESTING: usize = 8;
 
-pub(crate) fn compile(engine: &Engine, bytes: &[u8]) -> Result<PluginPre<Host>> {
+pub(crate) fn compile(engine: &Engine, bytes: &[u8]) -> Result<PluginPre<Guest>> {
     ensure!(!bytes.is_empty(), BadPlugin, "it is empty");
     ensure!(bytes.starts_with(b"\0asm"), BadPlugin, "it is not a WebAssembly binary");
     // The encoder is written for a linker's output, and asserts what hostile bytes need not keep.
@@ -56,7 +57,7 @@ fn translate(engine: &Engine, bytes: &[u8]) -> Result<Component> {
         .map_err(|cause| error!(BadPlugin, "it is not valid WebAssembly: {cause:#}"))
 }
 
-fn link(engine: &Engine, bytes: &[u8]) -> Result<PluginPre<Host>> {
+fn link(engine: &Engine, bytes: &[u8]) -> Result<PluginPre<Guest>> {
     let component = load_or_translate(engine, bytes)?;
     let linked = (engine.linker.instantiate_pre(&component))
         .map_err(|cause| error!(BadPlugin, "{cause:#}; {OFFERED}"))?;

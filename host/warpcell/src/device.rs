@@ -4,12 +4,12 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use warpcell_core::{choices, quoted};
-use warpcell_device::{self as inner, Capability, error};
+use warpcell_core::{Meter, Scope, choices, quoted};
+use warpcell_device::{self as inner, Capability, ensure, error};
 use warpcell_device_cpu as cpu;
 use warpcell_device_cuda as cuda;
 
-use crate::{Result, Value};
+use crate::{ContextHandle, Result, Value};
 
 /// A GPU, or the CPU standing in for one.
 #[derive(Clone)]
@@ -36,6 +36,35 @@ impl Device {
             error!(Usage, "there is no device {}; {hint}", quoted(name))
         };
         Ok(Self(device.ok_or_else(unknown)?))
+    }
+
+    /// The GPU of one of the application's contexts. [`open`](Self::open) takes the primary one, which is also what
+    /// the CUDA runtime uses.
+    ///
+    /// # Safety
+    ///
+    /// The context lives as long as the process.
+    #[expect(unsafe_code, reason = "the handle is the application's")]
+    pub unsafe fn from_context(context: ContextHandle) -> Result<Self> {
+        // SAFETY: the caller vouches for it.
+        Ok(Self(unsafe { cuda::open_context(context.0) }?))
+    }
+
+    /// Room for the host's own copies, under no limit.
+    pub(crate) fn scope(&self) -> inner::Result<Scope> {
+        let policy = warpcell_core::Policy { device_bytes: u64::MAX, ..Default::default() };
+        Scope::new(self.0.clone(), Arc::new(policy), Meter::total(), Arc::default())
+    }
+
+    /// Refuses something of this device's for work in another context.
+    pub(crate) fn check_own(&self, context: u64, what: &str) -> inner::Result<()> {
+        ensure!(
+            self.0.context() == context,
+            BadInput,
+            "the {what} is of {}, in another context than the work",
+            self.name()
+        );
+        Ok(())
     }
 
     /// The names of all devices on this machine, GPUs first.
@@ -68,7 +97,12 @@ impl Device {
     /// source in messages, and its folder is searched for includes. An `#include` can read any
     /// file, so compile only source that you trust.
     pub fn compile_cuda(&self, source: &[u8], path: &Path) -> Result<String> {
-        Ok(cuda::nvrtc::compile(source, path, self.0.info().compute_capability)?)
+        Ok(cuda::nvrtc::compile(
+            source,
+            path,
+            cuda::nvrtc::Includes::Beside,
+            self.0.info().compute_capability,
+        )?)
     }
 
     /// The version of NVRTC, or how to get it.

@@ -9,7 +9,8 @@ use warpcell_device::{Result, error};
 use wasmtime::component::Linker;
 use wasmtime::{Config, WasmBacktraceDetails};
 
-use crate::host::{self, Host};
+use crate::guest::Guest;
+use crate::host;
 
 /// How often a running plugin is made to look at its deadline.
 const TICK: Duration = Duration::from_millis(5);
@@ -18,7 +19,7 @@ static RUNNING_CALLS: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) struct Engine {
     pub wasm: wasmtime::Engine,
-    pub linker: Linker<Host>,
+    pub linker: Linker<Guest>,
     ticker: Thread,
 }
 
@@ -34,7 +35,7 @@ impl Engine {
         config.epoch_interruption(true).wasm_backtrace_details(WasmBacktraceDetails::Disable);
         let wasm = wasmtime::Engine::new(&config)?;
         let mut linker = Linker::new(&wasm);
-        host::add_to_linker(&mut linker)?;
+        host::add_to_linker(&mut linker, |guest: &mut Guest| &mut guest.host)?;
         crate::wasi::add_to_linker(&mut linker)?;
         let ticking = wasm.clone();
         let ticker = thread::Builder::new().name("warpcell-tick".into()).spawn(move || {

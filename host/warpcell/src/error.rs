@@ -26,6 +26,11 @@ impl Error {
         &self.0.message
     }
 
+    /// The names of the writable loans that the failed call may have changed. It has changed no other.
+    pub fn changed_loans(&self) -> &[String] {
+        &self.0.changed_loans
+    }
+
     /// The class of the code. It is never [`Status::Ok`].
     pub fn status(&self) -> Status {
         self.0.code.status()

@@ -1,13 +1,15 @@
 //! The parameters, inputs and results of the running call.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use warpcell_core::{Buffer, Charge, Scope, quoted};
-use warpcell_device::{Kind, Result, ensure};
+use warpcell_device::{Event, Kind, Result, ensure};
 
 use crate::array::check_size;
-use crate::call::find;
-use crate::{Array, DType, Output, Value};
+use crate::call::{Input, find};
+use crate::loans::Loans;
+use crate::{Array, Call, DType, Device, Output, Tensor, Value};
 
 const MAX_NAME_BYTES: usize = 256;
 
@@ -50,6 +52,11 @@ pub(crate) struct Exchange {
     inputs: Given<DeviceArray>,
     outputs: Results<DeviceArray>,
     values: Results<Value>,
+    pub loans: Loans,
+    /// If outputs stay in place, where.
+    home: Option<Device>,
+    /// That of a timed call.
+    start: Option<Arc<dyn Event>>,
 }
 
 fn names<T>(named: &[(String, T)]) -> Vec<String> {
@@ -94,20 +101,26 @@ fn give<T>(
 }
 
 impl Exchange {
-    pub fn new(
-        scope: &mut Scope,
-        params: Vec<(String, String)>,
-        inputs: &[(String, Array)],
-    ) -> Result<Self> {
-        let params =
-            params.into_iter().map(|(name, text)| (name, (text, Cell::new(false)))).collect();
-        let inputs = inputs.iter().map(|(name, array)| {
-            let uploaded = DeviceArray::upload(scope, name, array);
+    pub fn new(scope: &mut Scope, device: &Device, call: Call) -> Result<Self> {
+        call.controls.stream.iter().try_for_each(|stream| stream.fork(scope))?;
+        let mut exchange =
+            Self { home: call.outputs_in_place.then(|| device.clone()), ..Self::default() };
+        exchange.params =
+            call.params.into_iter().map(|(name, text)| (name, (text, Cell::new(false)))).collect();
+        for (name, input) in call.inputs {
+            let array = match &input {
+                Input::Copied(array) => DeviceArray::upload(scope, &name, array),
+                Input::Lent { tensor, writable } => {
+                    exchange.loans.add(scope, &name, tensor, *writable)
+                }
+            };
             let array =
-                uploaded.map_err(|error| error.context(format_args!("input {}", quoted(name))))?;
-            Ok((name.clone(), (array, Cell::new(false))))
-        });
-        Ok(Self { params, inputs: inputs.collect::<Result<_>>()?, ..Self::default() })
+                array.map_err(|error| error.context(format_args!("input {}", quoted(&name))))?;
+            exchange.inputs.push((name, (array, Cell::new(false))));
+        }
+        scope.arm_failures();
+        exchange.start = call.controls.is_timed.then(|| scope.start_timing()).transpose()?;
+        Ok(exchange)
     }
 
     pub fn param_names(&self) -> Vec<String> {
@@ -137,19 +150,28 @@ impl Exchange {
         give(&mut self.values, scope, name, value, size)
     }
 
-    /// All streams have drained.
+    /// Waits for all streams.
     pub fn into_output(self, scope: &mut Scope) -> Result<Output> {
-        let arrays =
-            self.outputs.into_iter().map(|(name, array)| match array.value.download(scope) {
-                Ok(array) => Ok((name, array)),
-                Err(error) => Err(error.context(format_args!("output {}", quoted(&name)))),
-            });
-        Ok(Output {
-            arrays: arrays.collect::<Result<_>>()?,
-            values: self.values.into_iter().map(|(name, it)| (name, it.value)).collect(),
-            unread_params: unread(self.params),
-            unread_inputs: unread(self.inputs),
-            wall_time: scope.watch().elapsed(),
-        })
+        let mut output = Output::default();
+        if let Some(start) = self.start {
+            let ends = scope.stop_timing()?;
+            output.device_time = Some(scope.time_between(&*start, &ends)?);
+        }
+        scope.drain()?;
+        output.values = self.values.into_iter().map(|(name, it)| (name, it.value)).collect();
+        (output.unread_params, output.unread_inputs) = (unread(self.params), unread(self.inputs));
+        for (name, Charged { value: array, .. }) in self.outputs {
+            let taken = match &self.home {
+                None => {
+                    array.download(scope).map(|array| output.arrays.push((name.clone(), array)))
+                }
+                Some(device) => (self.loans.part(&array))
+                    .unwrap_or_else(|| Tensor::detach(device, scope, array))
+                    .map(|tensor| output.tensors.push((name.clone(), tensor))),
+            };
+            taken.map_err(|error| error.context(format_args!("output {}", quoted(&name))))?;
+        }
+        self.loans.write_back(scope)?;
+        Ok(Output { usage: scope.usage(), ..output })
     }
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use warpcell_core::{BufferPages, Journal, MemorySample, Operation, Scope, Scrutiny};
 
-use crate::{Call, Launch, Launched, Output, Plugin, Result, Runtime};
+use crate::{Call, Launch, Launched, Mismatch, Output, Plugin, Result, Runtime};
 
 /// Runs each call in a fresh instance, and says what that did. The runtime's device is the profile.
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Harness(Scrutiny);
+pub struct Harness(pub(crate) Scrutiny);
 
 impl Harness {
     /// One that only takes notes.
@@ -71,6 +71,7 @@ impl Harness {
             counts: journal.counts,
             memory: journal.samples,
             warnings: journal.warnings,
+            mismatch: None,
         }
     }
 }
@@ -91,11 +92,33 @@ pub struct Observed<T> {
     pub memory: Vec<MemorySample>,
     /// What was still allocated at the end, and the like.
     pub warnings: Vec<String>,
-    counts: BTreeMap<&'static str, u64>,
-    peaks: BTreeMap<&'static str, u64>,
+    /// For a job that failed its [grading](crate::Job::expect) by value, the worst element.
+    pub mismatch: Option<Mismatch>,
+    pub(crate) counts: BTreeMap<&'static str, u64>,
+    pub(crate) peaks: BTreeMap<&'static str, u64>,
 }
 
 impl<T> Observed<T> {
+    /// Of work that nobody watched.
+    pub(crate) fn unobserved(result: Result<T>) -> Self {
+        let (operations, pages, memory, warnings, counts, peaks) = Default::default();
+        Self { result, operations, pages, memory, warnings, mismatch: None, counts, peaks }
+    }
+
+    pub(crate) fn map<U>(self, change: impl FnOnce(T) -> U) -> Observed<U> {
+        let Self { result, operations, pages, memory, warnings, mismatch, counts, peaks } = self;
+        Observed {
+            result: result.map(change),
+            operations,
+            pages,
+            memory,
+            warnings,
+            mismatch,
+            counts,
+            peaks,
+        }
+    }
+
     /// The number of operations of one [kind](Operation::kind), however many there were.
     pub fn count(&self, kind: &str) -> u64 {
         self.counts.get(kind).copied().unwrap_or(0)

@@ -1,113 +1,75 @@
-//! Plugins, their instances, and the course of a call.
+//! An instance, and the course of a call.
 
-use std::{fmt, mem, panic, thread};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::{fmt, mem};
 
-use warpcell_core::{Scope, choices, quoted};
-use warpcell_device::{self as inner, ensure, error};
-use wasmtime::{Store, UpdateDeadline};
+use tracing::Span;
+use tracing::field::Empty;
+use warpcell_core::{choices, quoted};
+use warpcell_device::{self as inner, error};
 
-use crate::call::Controls;
-use crate::engine::Engine;
-use crate::exchange::Exchange;
-use crate::host::{self, Host, PluginPre};
-use crate::{Call, Output, Result, Runtime, trap};
-
-const MAX_ENTRIES: usize = 1024;
-const MAX_TESTS: usize = 4096;
-const MAX_ENTRY_NAME_BYTES: usize = 256;
-/// The engine counts our handles, WASI's and each borrow of a call together. The policy's limits come first.
-const SPARE_HANDLES: usize = 1 << 16;
-
-/// A compiled plugin. Clones are cheap, and can go to other threads.
-#[derive(Clone)]
-pub struct Plugin {
-    pub(crate) runtime: Runtime,
-    pub(crate) engine: &'static Engine,
-    pub(crate) linked: PluginPre<Host>,
-}
+use crate::guest::Running;
+use crate::{Call, Output, Pending, Plugin, Result, Stream, Usage};
 
 /// A plugin's running copy, with its own memory and quotas. Two instances are strangers, even of
 /// one plugin. Dropping it frees all that it holds.
 pub struct Instance {
     entries: Vec<String>,
+    plugin: Arc<str>,
+    state: State,
+    /// With the thread that finishes a started call.
+    away: Option<JoinHandle<State>>,
+}
+
+struct State {
     /// Or why it has ended.
     running: inner::Result<Running>,
+    last_usage: Usage,
 }
 
-struct Running {
-    engine: &'static Engine,
-    store: Store<Host>,
-    component: wasmtime::component::Instance,
-    exports: host::Plugin,
-}
+impl State {
+    fn ended(cause: inner::Error) -> Self {
+        Self { running: Err(cause), last_usage: Usage::default() }
+    }
 
-impl Plugin {
-    /// Makes an instance. Its start-up code runs under the policy's deadline.
-    pub fn instantiate(&self) -> Result<Instance> {
-        let mut instance = self.start(self.runtime.scope()?, Controls::default())?;
-        if let Ok(running) = &mut instance.running {
-            running.store.data_mut().scope.end_call();
+    fn running(&mut self) -> inner::Result<&mut Running> {
+        let ended = |cause| {
+            error!(
+                InstanceEnded,
+                "the instance has ended; make a new one. It ended because: {cause}"
+            )
+        };
+        self.running.as_mut().map_err(|cause| ended(cause))
+    }
+
+    /// Takes a call from its entry's return to its end.
+    fn finish(
+        &mut self,
+        entered: inner::Result<()>,
+        stream: Option<&Stream>,
+        span: &Span,
+    ) -> Result<Output> {
+        let host = self.running()?.host();
+        let result = entered.and_then(|()| host.take_output());
+        let (result, health) = host.end_call(stream, result);
+        self.last_usage = host.scope.usage();
+        span.record("code", result.as_ref().err().map_or("ok", |error| error.code.as_str()));
+        span.record("launches", self.last_usage.launches);
+        span.record("peak_device_bytes", self.last_usage.peak_device_bytes);
+        if let Err(cause) = health {
+            self.running = Err(cause);
         }
-        Ok(instance)
-    }
-
-    /// Runs one call in an instance of its own. The start-up code shares the call's deadline, cancel
-    /// handle and log.
-    pub fn call(&self, call: Call) -> Result<Output> {
-        self.call_in(self.runtime.scope()?, call)
-    }
-
-    /// As [`call`](Self::call), and compiles the kernels that the call uses, with the faster variants that its
-    /// launches can be proved to allow. From then on only `prepare` compiles a variant, which stalls the process;
-    /// a launch for which none is ready runs with its checks.
-    pub fn prepare(&self, call: Call) -> Result<Output> {
-        let mut scope = self.runtime.scope()?;
-        scope.prepares = true;
-        self.call_in(scope, call).inspect(|_| self.runtime.library.set_prepared())
-    }
-
-    /// The names of its tests. This makes an instance to ask.
-    pub fn tests(&self) -> Result<Vec<String>> {
-        Ok(self.start(self.runtime.scope()?, Controls::default())?.running?.tests()?)
-    }
-
-    pub(crate) fn call_in(&self, scope: Scope, call: Call) -> Result<Output> {
-        self.start(scope, call.controls.clone())?.run(call, false)
-    }
-
-    fn start(&self, scope: Scope, controls: Controls) -> Result<Instance> {
-        let mut store = Store::new(&self.engine.wasm, Host::new(scope)?);
-        store.limiter(|host| &mut host.limiter);
-        store.set_max_component_handles(
-            2 * store.data().scope.policy.handles as usize + SPARE_HANDLES,
-        );
-        store.epoch_deadline_callback(|mut store| {
-            store.data_mut().scope.check()?;
-            Ok(UpdateDeadline::Continue(1))
-        });
-        controls.begin(&mut store.data_mut().scope)?;
-        let (component, exports, entries) = run_guest(self.engine, &mut store, |store| {
-            let component = self.linked.instance_pre().instantiate(&mut *store)?;
-            let exports = host::Plugin::new(&mut *store, &component)?;
-            let entries = exports.warpcell_gpu_entries().call_names(store)?;
-            Ok((component, exports, entries))
-        })?;
-        store.data_mut().scope.drain()?;
-        store.data_mut().exchange = Exchange::default();
-        ensure!(
-            entries.len() <= MAX_ENTRIES
-                && entries.iter().all(|name| name.len() <= MAX_ENTRY_NAME_BYTES),
-            BadPlugin,
-            "a plugin has at most {MAX_ENTRIES} entries, named in at most {MAX_ENTRY_NAME_BYTES} bytes"
-        );
-        Ok(Instance {
-            entries,
-            running: Ok(Running { engine: self.engine, store, component, exports }),
-        })
+        Ok(result?)
     }
 }
 
 impl Instance {
+    pub(crate) fn new(plugin: &Plugin, running: Running, entries: Vec<String>) -> Self {
+        let state = State { running: Ok(running), last_usage: Usage::default() };
+        Self { entries, plugin: plugin.sha256.clone(), state, away: None }
+    }
+
     /// The names of its entries.
     pub fn entries(&self) -> &[String] {
         &self.entries
@@ -119,16 +81,59 @@ impl Instance {
     /// trap, a kernel fault, the deadline or a cancel ends it: what it held is freed, and later
     /// calls give `instance-ended`.
     pub fn call(&mut self, call: Call) -> Result<Output> {
-        self.run(call, true)
+        let stream = call.controls.stream.clone();
+        let (entered, span) = self.enter(call)?;
+        span.in_scope(|| self.state.finish(entered, stream.as_ref(), &span))
     }
 
-    fn run(&mut self, call: Call, starts_clock: bool) -> Result<Output> {
-        let running = self.running.as_mut().map_err(|cause| {
-            error!(
-                InstanceEnded,
-                "the instance has ended; make a new one. It ended because: {cause}"
-            )
-        })?;
+    /// Runs an entry, and returns when that does. The later work of the call's [stream](Call::on_stream) waits for all that
+    /// the entry queued. The deadline still holds, and the loans end with the work, whether or not anyone waits.
+    ///
+    /// The instance's next call first waits for this one. A call that wrote a copy of a host tensor is finished at once.
+    pub fn start(&mut self, call: Call) -> Result<Pending> {
+        let stream = call.controls.stream.clone();
+        let (entered, span) = self.enter(call)?;
+        let host = self.state.running()?.host();
+        let joined = entered
+            .and_then(|()| stream.iter().try_for_each(|stream| stream.join(&mut host.scope)));
+        // No stream can wait for the host to copy a loan back.
+        if joined.is_err() || host.exchange.loans.will_write_back() {
+            return self.state.finish(joined, stream.as_ref(), &span).map(Pending::done);
+        }
+        let lost = || error!(OutOfMemory, "cannot start a thread to finish the call");
+        let (mut state, (sender, receiver)) =
+            (mem::replace(&mut self.state, State::ended(lost())), mpsc::channel());
+        let finish = move || {
+            drop(sender.send(span.in_scope(|| state.finish(Ok(()), None, &span))));
+            state
+        };
+        self.away = Some(
+            thread::Builder::new()
+                .name("warpcell-finish".into())
+                .spawn(finish)
+                .map_err(|_| lost())?,
+        );
+        Ok(Pending::new(receiver))
+    }
+
+    /// What its last call used, also if that failed. This waits for a call that was started.
+    pub fn last_usage(&mut self) -> Usage {
+        self.await_last_call();
+        self.state.last_usage
+    }
+
+    fn await_last_call(&mut self) {
+        if let Some(thread) = self.away.take() {
+            self.state = thread.join().unwrap_or_else(|_| {
+                State::ended(error!(DeviceError, "a sink of the call panicked"))
+            });
+        }
+    }
+
+    /// Fails if no call has begun. Otherwise it gives how the entry returned.
+    fn enter(&mut self, call: Call) -> inner::Result<(inner::Result<()>, Span)> {
+        self.await_last_call();
+        let running = self.state.running()?;
         let entry = match &call.entry {
             Some(name) if call.is_test => &name.clone(),
             None => {
@@ -139,93 +144,18 @@ impl Instance {
                 error!(NotFound, "the plugin has no entry {}; {hint}", quoted(name))
             })?,
         };
-        let result = running.call(entry, call, starts_clock);
-        let host = running.store.data_mut();
-        host.exchange = Exchange::default();
-        let health = host.scope.drain();
-        if result.is_ok() {
-            host.scope.note_leftovers();
-        }
-        host.scope.end_call();
-        if let Err(cause) = health {
-            self.running = Err(cause.clone());
-            return Err(cause.into());
-        }
-        Ok(result?)
-    }
-}
-
-impl Running {
-    fn tests(&mut self) -> inner::Result<Vec<String>> {
-        let component = self.component;
-        let tests =
-            run_guest(self.engine, &mut self.store, |store| host::tests::names(store, component))?;
-        ensure!(
-            tests.len() <= MAX_TESTS && tests.iter().all(|name| name.len() <= MAX_ENTRY_NAME_BYTES),
-            BadPlugin,
-            "a plugin has at most {MAX_TESTS} tests, named in at most {MAX_ENTRY_NAME_BYTES} bytes"
+        let span = tracing::info_span!(
+            "call",
+            plugin = &*self.plugin,
+            ?entry,
+            code = Empty,
+            launches = Empty,
+            peak_device_bytes = Empty
         );
-        Ok(tests)
-    }
-
-    fn call(&mut self, entry: &str, call: Call, starts_clock: bool) -> inner::Result<Output> {
-        let host = self.store.data_mut();
-        if starts_clock {
-            call.controls.begin(&mut host.scope)?;
-        }
-        if call.is_test {
-            let tests = self.tests()?;
-            let hint = || choices(entry, tests.iter().map(String::as_str));
-            ensure!(
-                tests.iter().any(|known| known == entry),
-                NotFound,
-                "the plugin has no test {}; {}",
-                quoted(entry),
-                hint()
-            );
-        }
-        let host = self.store.data_mut();
-        host.exchange = Exchange::new(&mut host.scope, call.params, &call.inputs)?;
-        host.scope.arm_failures();
-        let (entries, component) = (self.exports.warpcell_gpu_entries(), self.component);
-        let verdict = run_guest(self.engine, &mut self.store, |store| match call.is_test {
-            true => host::tests::run(store, component, entry),
-            false => entries.call_run(store, entry),
-        })?;
-        let host = self.store.data_mut();
-        if let Err(error) = verdict {
-            return Err(host.handles.remove(error)?);
-        }
-        host.scope.drain()?;
-        mem::take(&mut host.exchange).into_output(&mut host.scope)
-    }
-}
-
-/// Runs the plugin's own code. A trap ends the instance.
-fn run_guest<T: Send>(
-    engine: &Engine,
-    store: &mut Store<Host>,
-    run: impl FnOnce(&mut Store<Host>) -> wasmtime::Result<T> + Send,
-) -> inner::Result<T> {
-    let _ticking = engine.keep_ticking();
-    store.set_epoch_deadline(1);
-    store.data().wasi.follow(store.data().scope.watch());
-    // WASI blocks on Tokio, which panics on a thread that is already running its tasks.
-    let result = if tokio::runtime::Handle::try_current().is_ok() {
-        let joined = thread::scope(|threads| threads.spawn(|| run(store)).join());
-        joined.unwrap_or_else(|payload| panic::resume_unwind(payload))
-    } else {
-        run(store)
-    };
-    let scope = &mut *store.data_mut().scope;
-    // A kernel's fault or the deadline comes first: the trap may be only its consequence.
-    scope.check()?;
-    result.map_err(|cause| scope.end(trap::explain(&cause, &scope.policy)))
-}
-
-impl fmt::Debug for Plugin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Plugin").finish_non_exhaustive()
+        let scope = &mut *running.host().scope;
+        // An instance that was made for this call shares its clock.
+        let begun = if scope.is_in_call() { Ok(()) } else { call.controls.begin(scope) };
+        Ok((span.in_scope(|| begun.and_then(|()| running.enter(entry, call))), span))
     }
 }
 

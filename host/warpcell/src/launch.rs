@@ -1,6 +1,7 @@
 //! One kernel, run with no plugin.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use warpcell_core::{Argument, Event, Scope, Work, quoted};
@@ -9,18 +10,20 @@ use warpcell_device::{EventFlags, Geometry, Kind, Result, ensure};
 use crate::array::byte_size;
 use crate::call::{Controls, control_methods};
 use crate::exchange::DeviceArray;
-use crate::{Array, DType};
+use crate::loans::{self, Loans};
+use crate::{Array, DType, Output, Tensor, Usage};
 
 /// Launches that are queued before the first of them is timed.
 const TIMED_IN_FLIGHT: usize = 64;
 const PROGRESS_REPORTS: u32 = 100;
 
 #[derive(Clone, Debug)]
-enum Source {
+pub(crate) enum Source {
     Bytes(Vec<u8>),
     In(String, Array),
     InOut(String, Array),
     Out(String, DType, Vec<u64>),
+    Lent { name: String, tensor: Tensor, writable: bool },
 }
 
 /// A kernel with its geometry and one argument for each parameter, in order. An array's name
@@ -28,19 +31,19 @@ enum Source {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Launch {
-    ptx: Vec<u8>,
-    kernel: String,
-    geometry: Geometry,
-    repeat: u32,
-    sources: Vec<Source>,
-    controls: Controls,
+    pub(crate) ptx: Arc<[u8]>,
+    pub(crate) kernel: String,
+    pub(crate) geometry: Geometry,
+    pub(crate) repeat: u32,
+    pub(crate) sources: Vec<Source>,
+    pub(crate) controls: Controls,
 }
 
 impl Launch {
     /// One launch of one thread.
     pub fn new(ptx: impl Into<Vec<u8>>, kernel: impl Into<String>) -> Self {
         Self {
-            ptx: ptx.into(),
+            ptx: ptx.into().into(),
             kernel: kernel.into(),
             geometry: Geometry { grid: [1; 3], block: [1; 3], shared_bytes: 0 },
             repeat: 1,
@@ -93,6 +96,16 @@ impl Launch {
         self.with(Source::Out(name.into(), dtype, shape.to_vec()))
     }
 
+    /// Adds a pointer to a tensor that the kernel may only read.
+    pub fn lend(self, name: impl Into<String>, tensor: &Tensor) -> Self {
+        self.with(Source::Lent { name: name.into(), tensor: tensor.clone(), writable: false })
+    }
+
+    /// Adds a pointer to a tensor that it may write too.
+    pub fn lend_mut(self, name: impl Into<String>, tensor: &Tensor) -> Self {
+        self.with(Source::Lent { name: name.into(), tensor: tensor.clone(), writable: true })
+    }
+
     control_methods!();
 
     fn with(mut self, source: Source) -> Self {
@@ -101,29 +114,30 @@ impl Launch {
     }
 
     pub(crate) fn run(self, mut scope: Scope) -> Result<Launched> {
-        self.controls.clone().begin(&mut scope)?;
+        let _span = tracing::info_span!("launch", kernel = ?self.kernel).entered();
+        self.controls.begin(&mut scope)?;
         scope.arm_failures();
         let result = self.run_in(&mut scope);
-        let health = scope.check();
-        scope.end_call();
-        health.and(result)
+        loans::end_call(&mut scope, self.controls.stream.as_ref(), result).0
     }
 
-    fn run_in(self, scope: &mut Scope) -> Result<Launched> {
+    fn run_in(&self, scope: &mut Scope) -> Result<Launched> {
         ensure!(
             self.repeat > 0,
             InvalidArgument,
             "a kernel is launched at least once, not 0 times"
         );
-        let module = scope.load_module(self.ptx)?;
+        let module = scope.load_module(self.ptx.to_vec())?;
         let kernel = scope.kernel(&module, &self.kernel)?;
-        let placed = self.sources.iter().map(|source| place(scope, source));
+        self.controls.stream.iter().try_for_each(|stream| stream.fork(scope))?;
+        let mut loans = Loans::default();
+        let placed = self.sources.iter().map(|source| place(scope, &mut loans, source));
         let placed: Vec<Placed<'_>> = placed.collect::<Result<_>>()?;
         let arguments: Vec<Argument<'_>> = placed
             .iter()
             .map(|placed| match placed {
                 Placed::Bytes(bytes) => Argument::Bytes(bytes),
-                Placed::Array(_, array) => Argument::View(&array.buffer),
+                Placed::Array(_, array) | Placed::Lent(array) => Argument::View(&array.buffer),
             })
             .collect();
         let work = Work::launch(scope, &kernel, self.geometry, &arguments)?;
@@ -135,22 +149,42 @@ impl Launch {
             .quotas
             .output
             .charge(outputs.clone().map(|(_, array)| array.buffer.size()).sum())?;
-        let kernel_time = time(scope, &work, self.repeat)?;
+        if self.controls.is_timed {
+            scope.flush_cache()?;
+        }
+        let [kernel_time, device_time] = time(scope, &work, self.repeat)?;
         let arrays = outputs
             .map(|(name, array)| Ok((name.to_owned(), array.download(scope)?)))
             .collect::<Result<_>>()?;
-        Ok(Launched { arrays, kernel_time })
+        loans.write_back(scope)?;
+
+        let (kernel_time, device_time) =
+            (Some(kernel_time), self.controls.is_timed.then_some(device_time));
+        Ok(Launched(Output {
+            arrays,
+            usage: scope.usage(),
+            kernel_time,
+            device_time,
+            ..Output::default()
+        }))
     }
 }
 
 enum Placed<'a> {
     Bytes(&'a [u8]),
     Array(&'a str, DeviceArray),
+    Lent(DeviceArray),
 }
 
-fn place<'a>(scope: &mut Scope, source: &'a Source) -> Result<Placed<'a>> {
+fn place<'a>(scope: &mut Scope, loans: &mut Loans, source: &'a Source) -> Result<Placed<'a>> {
     let (name, array) = match source {
         Source::Bytes(bytes) => return Ok(Placed::Bytes(bytes)),
+        Source::Lent { name, tensor, writable } => {
+            return loans
+                .add(scope, name, tensor, *writable)
+                .map(Placed::Lent)
+                .map_err(|error| error.context(quoted(name)));
+        }
         Source::InOut(name, array) => (name, DeviceArray::upload(scope, name, array)),
         Source::In(name, array) => {
             let read_only =
@@ -168,8 +202,8 @@ fn place<'a>(scope: &mut Scope, source: &'a Source) -> Result<Placed<'a>> {
     Ok(Placed::Array(name, array.map_err(|error| error.context(quoted(name)))?))
 }
 
-/// Runs the work `repeat` times, each between two events, and gives the median.
-fn time(scope: &mut Scope, work: &Work, repeat: u32) -> Result<Duration> {
+/// Runs the work `repeat` times, each between two events, and gives the median and the sum.
+fn time(scope: &mut Scope, work: &Work, repeat: u32) -> Result<[Duration; 2]> {
     let stream = scope.main_stream();
     let mut times = Vec::new();
     let mut pending: VecDeque<[Event; 2]> = VecDeque::new();
@@ -200,24 +234,26 @@ fn time(scope: &mut Scope, work: &Work, repeat: u32) -> Result<Duration> {
     }
     times.sort_unstable();
     let median = times[(times.len() - 1) / 2].midpoint(times[times.len() / 2]);
-    Ok(Duration::from_nanos(median.max(0) as u64))
+    Ok([median, times.iter().sum()].map(|time| Duration::from_nanos(time.max(0) as u64)))
 }
 
 /// What a [`Launch`] gave back.
 #[derive(Clone, Debug)]
-pub struct Launched {
-    arrays: Vec<(String, Array)>,
-    kernel_time: Duration,
-}
+pub struct Launched(pub(crate) Output);
 
 impl Launched {
     /// The arrays that the kernel could write, in the order of its parameters.
     pub fn arrays(&self) -> impl Iterator<Item = (&str, &Array)> {
-        self.arrays.iter().map(|(name, array)| (name.as_str(), array))
+        self.0.arrays()
     }
 
     /// The median device time of one launch.
     pub fn kernel_time(&self) -> Duration {
-        self.kernel_time
+        self.0.kernel_time.unwrap_or_default()
+    }
+
+    /// What the launches used.
+    pub fn usage(&self) -> Usage {
+        self.0.usage
     }
 }

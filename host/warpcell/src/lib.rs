@@ -24,40 +24,60 @@ mod call;
 mod check;
 mod checkpoints;
 mod component;
+#[cfg(feature = "cudarc-019")]
+mod cudarc_019;
 mod device;
+mod dlpack;
 mod dtype;
 mod engine;
 mod error;
 mod exchange;
+mod guest;
 mod harness;
 mod host;
 mod instance;
+mod job;
 mod launch;
 mod limiter;
+mod lingering;
+mod loans;
+mod objects;
+mod offer;
+mod output;
+mod pending;
+mod plugin;
 mod policy;
 mod runtime;
+mod tensor;
 mod trap;
 mod value;
 mod wasi;
+#[cfg(feature = "wasmtime-48")]
+pub mod wasmtime_48;
+mod worker;
 
 pub use array::Array;
-pub use call::{Call, Output};
+pub use call::Call;
 pub use check::Checked;
 pub use device::Device;
 pub use dtype::{DType, Element};
 pub use error::{Error, Result};
 pub use harness::{Harness, Observed};
-pub use instance::{Instance, Plugin};
+pub use instance::Instance;
+pub use job::{Job, Mismatch, Spread, Timing};
 pub use launch::{Launch, Launched};
-pub use policy::{Policy, parse_size};
+pub use objects::{
+    ContextHandle, Event, EventHandle, Kernel, KernelHandle, Module, ModuleHandle, Stream,
+    StreamHandle,
+};
+pub use offer::Offer;
+pub use output::Output;
+pub use pending::Pending;
+pub use plugin::Plugin;
+pub use policy::{Policy, parse_duration, parse_size};
 pub use runtime::Runtime;
+pub use tensor::{Place, Tensor};
 pub use value::Value;
-pub use warpcell_core::{BufferPages, MemorySample, Operation};
+pub use warpcell_core::{BufferPages, MemorySample, Operation, Parameter, Request, Usage};
 pub use warpcell_device::{Cancel, PageCounts, Status};
-
-/// Compiles the manual's examples.
-#[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
-#[doc = include_str!("../../../docs/embedding.md")]
-#[doc = include_str!("../../../docs/testing.md")]
-struct Manual;
+pub use worker::Worker;

@@ -1,6 +1,7 @@
 //! The public policy.
 
 use std::path::Path;
+use std::time::Duration;
 
 use warpcell_device::{Code, error};
 
@@ -55,4 +56,9 @@ impl Policy {
 /// Reads a size as a policy does: `4096`, `512MiB` or `1.5 GB`.
 pub fn parse_size(text: &str) -> Result<u64> {
     Ok(warpcell_core::parse_size(text)?)
+}
+
+/// Reads a duration as a policy does: `1.5s`, `200ms`, or a number of seconds.
+pub fn parse_duration(text: &str) -> Result<Duration> {
+    Ok(warpcell_core::parse_duration(text)?)
 }

@@ -4,12 +4,13 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use warpcell_core::{Library, Meter, Scope, Size};
+use sha2::{Digest, Sha256};
+use warpcell_core::{Compiler, Library, Meter, Scope, Size};
 use warpcell_device::{self as inner, Code, ensure};
 
 use crate::engine::Engine;
 use crate::error::read_file;
-use crate::{Device, Error, Launch, Launched, Plugin, Policy, Result, component};
+use crate::{Device, Error, Launch, Launched, Offer, Plugin, Policy, Result, component};
 
 /// Loads plugins for one device under one policy. Clones are cheap, and can go to other threads.
 #[derive(Clone)]
@@ -19,6 +20,8 @@ pub struct Runtime {
     device_memory: Arc<Meter>,
     /// Each plugin's copy of the runtime has its own.
     pub(crate) library: Arc<Library>,
+    offers: Arc<Vec<Arc<warpcell_core::Offer>>>,
+    pub(crate) compiler: Option<Compiler>,
 }
 
 impl Runtime {
@@ -29,11 +32,45 @@ impl Runtime {
             policy: Arc::new(policy.0),
             device_memory: Meter::total(),
             library: Arc::default(),
+            offers: Arc::default(),
+            compiler: None,
         })
+    }
+
+    /// Limits the device and managed memory of all its instances together, for plugins that are loaded from here on.
+    #[must_use]
+    pub fn with_budget(self, bytes: u64) -> Self {
+        Self { device_memory: Meter::bytes("Runtime::with_budget", bytes), ..self }
+    }
+
+    /// Offers a kernel to plugins that are loaded from here on, in place of any other of that name.
+    pub fn offer(mut self, offer: Offer) -> Result<Self> {
+        offer
+            .device
+            .iter()
+            .try_for_each(|device| device.check_own(self.device.0.context(), "kernel"))?;
+        let offers = Arc::make_mut(&mut self.offers);
+        offers.retain(|known| known.name != offer.offer.name);
+        offers.push(offer.offer);
+        Ok(self)
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &Device {
+        &self.device
     }
 
     /// Compiles a plugin: a component, or a core module built with `wit-bindgen`.
     pub fn load(&self, wasm: &[u8]) -> Result<Plugin> {
+        self.load_if(wasm, None)
+    }
+
+    /// Compiles a plugin only if its bytes have this SHA-256, in hex.
+    pub fn load_pinned(&self, wasm: &[u8], sha256: &str) -> Result<Plugin> {
+        self.load_if(wasm, Some(sha256.trim()))
+    }
+
+    fn load_if(&self, wasm: &[u8], pin: Option<&str>) -> Result<Plugin> {
         let (size, limit) = (wasm.len() as u64, self.policy.plugin_bytes);
         ensure!(
             size <= limit,
@@ -42,10 +79,19 @@ impl Runtime {
             Size(size),
             Size(limit)
         );
+        let sha256 = hex::encode(Sha256::digest(wasm));
+        ensure!(
+            pin.is_none_or(|pin| pin.eq_ignore_ascii_case(&sha256)),
+            BadPlugin,
+            "its SHA-256 is {sha256}, not the pinned {}",
+            pin.unwrap_or_default()
+        );
+        let _span = tracing::info_span!("load", plugin = sha256, bytes = size).entered();
         let engine = Engine::get()?;
         Ok(Plugin {
-            runtime: Self { library: Arc::default(), ..self.clone() },
+            runtime: self.with_own_library(),
             engine,
+            sha256: sha256.into(),
             linked: component::compile(engine, wasm)?,
         })
     }
@@ -68,13 +114,19 @@ impl Runtime {
         self.device_memory.used()
     }
 
+    pub(crate) fn with_own_library(&self) -> Self {
+        Self { library: Arc::default(), ..self.clone() }
+    }
+
     pub(crate) fn scope(&self) -> inner::Result<Scope> {
-        Scope::new(
+        let mut scope = Scope::new(
             self.device.0.clone(),
             self.policy.clone(),
             self.device_memory.clone(),
             self.library.clone(),
-        )
+        )?;
+        (scope.offers, scope.compiler) = (self.offers.clone(), self.compiler.clone());
+        Ok(scope)
     }
 }
 

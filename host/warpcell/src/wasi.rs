@@ -19,7 +19,7 @@ use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
 use wasmtime_wasi::p2::{DynPollable, OutputStream, Pollable, StreamError, StreamResult};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView, async_trait};
 
-use crate::host::Host;
+use crate::guest::Guest;
 
 /// Small enough that making this many random bytes cannot outlast a deadline by much.
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
@@ -59,27 +59,30 @@ impl Wasi {
     }
 }
 
-impl WasiView for Host {
+impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi.context, table: &mut self.wasi.table }
     }
 }
 
-pub(crate) fn add_to_linker(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
+pub(crate) fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_sync(linker)?;
     // Epochs do not interrupt a host call, so the stock sleeps would outlast the deadline.
     linker.allow_shadowing(true);
     let mut clock = linker.instance("wasi:clocks/monotonic-clock@0.2.12")?;
     clock.func_wrap(
         "subscribe-duration",
-        |mut store: StoreContextMut<'_, Host>, (length,): (u64,)| {
+        |mut store: StoreContextMut<'_, Guest>, (length,): (u64,)| {
             store.data_mut().wasi.sleep(length)
         },
     )?;
-    clock.func_wrap("subscribe-instant", |mut store: StoreContextMut<'_, Host>, (when,): (u64,)| {
-        let now = monotonic_clock::Host::now(&mut store.data_mut().clocks())?;
-        store.data_mut().wasi.sleep(when.saturating_sub(now))
-    })
+    clock.func_wrap(
+        "subscribe-instant",
+        |mut store: StoreContextMut<'_, Guest>, (when,): (u64,)| {
+            let now = monotonic_clock::Host::now(&mut store.data_mut().clocks())?;
+            store.data_mut().wasi.sleep(when.saturating_sub(now))
+        },
+    )
 }
 
 /// Ends early when the watch trips. The plugin is then stopped at its next tick.

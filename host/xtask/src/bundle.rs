@@ -53,12 +53,13 @@ pub fn pack(project: &Project) -> Result<()> {
 /// Each file's name in the bundle, and where it is now.
 fn build_contents(project: &Project) -> Result<Vec<(PathBuf, PathBuf)>> {
     let plugins = guests::build(project)?;
-    let artifacts = project.build_host(&["--bins", "--tests"])?;
+    let artifacts = project.build_host(&["--bins", "--tests", "--examples"])?;
     let script = project.root.join("host/xtask/bundle/run.sh");
     let mut contents = vec![("run.sh".into(), script)];
     for (name, kind, target) in [
         ("warpcell", "bin", "warpcell"),
         ("bench", "bin", "bench"),
+        ("examples/filter_images", "example", "filter_images"),
         ("tests/end-to-end", "test", "end-to-end"),
         ("tests/device-cuda", "lib", "warpcell_device_cuda"),
     ] {

@@ -3,15 +3,16 @@
 use anyhow::Result;
 
 use crate::guest_toolchain::{GuestToolchain, WASM_TARGET};
-use crate::process::Run;
+use crate::process::{Run, path_with};
 use crate::project::{HOST_SELECTION, Project};
 use crate::{cargo, guests};
 
 pub fn test(project: &Project, extra_arguments: &[&str]) -> Result<()> {
     guests::build(project)?;
-    project.build_cli()?;
+    project.build_host(&["--bins", "--examples"])?;
     let mut cargo = project.cargo();
     cargo.env("WARPCELL_CACHE", project.target.join("cache"));
+    cargo.env("PATH", path_with(&project.target.join("release"))?);
     cargo.arg("test").args(HOST_SELECTION).args(extra_arguments).run()
 }
 

@@ -29,9 +29,7 @@ pub fn run(project: &Project) -> Result<()> {
         .arg("run")
         .arg(project.relative(&project.target.join("plugins/heat.wasm")))
         .args(["--input", &grid(&input), "--output", &grid(&output)])
-        .args(["--param", &format!("steps={STEPS}")])
-        // A GPU runs only trusted kernels, and this one is ours.
-        .args(["--set", "kernels.trust=true"]);
+        .args(["--param", &format!("steps={STEPS}")]);
     let root = project.root.join("").display().to_string();
     println!("\n$ {}", heat.line().trim_start_matches(&root));
     heat.run()?;

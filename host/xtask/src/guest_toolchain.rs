@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use crate::cargo;
-use crate::process::Run;
+use crate::process::{Run, path_with};
 
 pub const WASM_TARGET: &str = "wasm32-unknown-unknown";
 
@@ -82,11 +82,9 @@ fn host_has_wasm_target() -> bool {
 }
 
 fn conda_command(bin: &Path, program: &str) -> Result<Command> {
-    let inherited = env::var_os("PATH").unwrap_or_default();
-    let path = std::iter::once(bin.to_owned()).chain(env::split_paths(&inherited));
     let mut command = Command::new(bin.join(program));
     command
-        .env("PATH", env::join_paths(path)?)
+        .env("PATH", path_with(bin)?)
         .env("CARGO", bin.join("cargo"))
         .env("RUSTC", bin.join("rustc"))
         .env_remove("RUSTUP_TOOLCHAIN");

@@ -1,7 +1,10 @@
 //! Runs other programs, and says which one failed.
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
+use std::{env, iter};
 
 use anyhow::{Context, Result, bail, ensure};
 use wait_timeout::ChildExt;
@@ -52,6 +55,12 @@ impl Run for Command {
         let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
         words.join(" ")
     }
+}
+
+/// This process's `PATH`, after one more folder.
+pub fn path_with(first: &Path) -> Result<OsString> {
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    Ok(env::join_paths(iter::once(first.to_owned()).chain(env::split_paths(&inherited)))?)
 }
 
 fn cannot_start(command: &Command) -> String {

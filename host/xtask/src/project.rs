@@ -48,8 +48,7 @@ impl Project {
 
     /// Builds the `warpcell` command and returns its path.
     pub fn build_cli(&self) -> Result<PathBuf> {
-        // Naming one test turns on the dev-dependencies' features, as `cargo test` will.
-        let artifacts = self.build_host(&["--bin", "warpcell", "--test", "end-to-end"])?;
+        let artifacts = self.build_host(&["--bin", "warpcell"])?;
         cargo::executable(&artifacts, "bin", "warpcell")
     }
 

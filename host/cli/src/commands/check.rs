@@ -3,20 +3,25 @@
 use serde_json::{Value as Json, json};
 use warpcell::Runtime;
 
-use crate::data::Destination;
+use crate::data::{self, Destination};
 use crate::failure::{Failure, Result};
 use crate::invocation::Invocation;
-use crate::options::CheckArguments;
+use crate::options::{CheckArguments, Isolation};
 use crate::report::Report;
 
 pub fn execute(arguments: &CheckArguments, invocation: &Invocation) -> Result<Report> {
     let (policy, path) = (invocation.policy()?, &arguments.source);
     let destinations = Destination::check_all(arguments.emit.as_deref())?;
-    let code = super::read_code(path)?;
+    let mut code = data::read_code(path)?;
 
     invocation.console.begin_progress();
     let device = invocation.open_device()?;
-    let code = super::compile_if_cuda(code, path, &device, invocation)?;
+    if data::has_extension(path, "cu") {
+        invocation.stage(&format!("compiling {}", path.display()))?;
+        let isolation = invocation.options.isolate.unwrap_or(Isolation::None);
+        let mut compiler = invocation.start_worker(device.name(), isolation, policy.clone())?;
+        code = compiler.compile_cuda(&path.to_string_lossy(), &code)?.into_bytes();
+    }
     invocation.stage(&format!("checking {}", path.display()))?;
     let checked = Runtime::new(device, policy)?
         .check(&code)

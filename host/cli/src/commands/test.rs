@@ -1,21 +1,19 @@
 //! `warpcell test`: runs the tests that a plugin exports, each in a fresh instance.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value as Json, json};
-use warpcell::{Call, Error, Harness, Plugin, Runtime, Status};
+use warpcell::{Call, Error, Job, Observed, Output, Status};
 
 use crate::failure::{Failure, Result};
 use crate::invocation::Invocation;
-use crate::junit;
+use crate::kept_log::KeptLog;
 use crate::observation::{self, Observation};
 use crate::options::TestArguments;
-use crate::report::Report;
+use crate::report::{Report, milliseconds};
 use crate::trace::Trace;
-
-/// Of each test's log, since all are kept to the end.
-const MAX_LOG_BYTES: usize = 64 << 10;
+use crate::{data, junit};
 
 pub struct Verdict {
     pub name: String,
@@ -27,6 +25,18 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    fn new(name: String, observed: Observed<Output>, time: Duration, log: String) -> Verdict {
+        let fields = observation::fields(&observed);
+        Verdict {
+            name,
+            error: observed.result.err(),
+            time,
+            log,
+            warnings: observed.warnings,
+            fields,
+        }
+    }
+
     pub fn status(&self) -> Status {
         self.error.as_ref().map_or(Status::Ok, Error::status)
     }
@@ -46,9 +56,9 @@ impl Verdict {
         if let Some(error) = &self.error {
             fields.extend([("code", json!(error.code())), ("message", json!(error.message()))]);
         }
-        let wall_ms = self.time.as_nanos() as f64 / 1e6;
+
         fields.extend([
-            ("wall_ms", json!(wall_ms)),
+            ("wall_ms", milliseconds(self.time)),
             ("log", json!(self.log)),
             ("warnings", json!(self.warnings)),
         ]);
@@ -60,21 +70,24 @@ pub fn execute(arguments: &TestArguments, invocation: &Invocation) -> Result<Rep
     let policy = invocation.policy()?;
     let (observation, junit_files) = Observation::prepare(invocation, arguments.junit.as_deref())?;
     invocation.console.begin_progress();
-    let device = invocation.open_device_for(true)?;
-    let sanitizes = device.name().starts_with("cpu");
+    let mut worker = invocation.open_worker(true, policy)?;
+    let sanitizes = worker.device_name().starts_with("cpu");
     if !sanitizes {
         if invocation.options.sanitize {
             return Err(Failure::usage(format!(
                 "the sanitizer needs the CPU device, not {}",
-                device.name()
+                worker.device_name()
             )));
         }
         invocation.console.note("the sanitizer is off, since it needs the CPU device");
     }
     invocation.stage(&format!("compiling {}", arguments.plugin.display()))?;
-    let plugin = Runtime::new(device, policy)?.load_file(&arguments.plugin)?;
+    let (file, wasm) = (
+        arguments.plugin.to_string_lossy(),
+        Arc::<[u8]>::from(data::read_code(&arguments.plugin)?),
+    );
 
-    let mut names = plugin.tests()?;
+    let mut names = worker.tests(&file, wasm.clone())?;
     let (total, filter) = (names.len(), arguments.filter.as_deref().unwrap_or_default());
     names.retain(|name| name.contains(filter));
     if names.is_empty() {
@@ -90,7 +103,13 @@ pub fn execute(arguments: &TestArguments, invocation: &Invocation) -> Result<Rep
     let (mut verdicts, mut trace) = (Vec::new(), Trace::default());
     for name in names {
         invocation.stage(&format!("testing {name}"))?;
-        let verdict = run(name, &plugin, &harness, &mut trace, invocation);
+        let (log, started) = (KeptLog::default(), Instant::now());
+        let call = Call::new().test(&name).cancel_with(&invocation.cancel).on_log(log.sink());
+        let observed =
+            worker.run(&Job::call(&*file, wasm.clone(), call).observed_by(harness.clone()));
+        let time = started.elapsed();
+        trace.add(&name, &observed);
+        let verdict = Verdict::new(name, observed, time, log.take());
         print(&match (&verdict.error, verdict.status()) {
             (None, _) => format!("test {} ... ok", verdict.name),
             (Some(reason), Status::Waived) => {
@@ -111,32 +130,6 @@ pub fn execute(arguments: &TestArguments, invocation: &Invocation) -> Result<Rep
         invocation.save_text(file, junit::document(&name, &verdicts)?)?;
     }
     conclude(&verdicts, total, started.elapsed())
-}
-
-fn run(
-    name: String,
-    plugin: &Plugin,
-    harness: &Harness,
-    trace: &mut Trace,
-    invocation: &Invocation,
-) -> Verdict {
-    let log = Arc::new(Mutex::new(String::new()));
-    let written = log.clone();
-    let call = Call::new().test(&name).cancel_with(&invocation.cancel).on_log(move |line| {
-        let mut log = written.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(room) = MAX_LOG_BYTES.checked_sub(log.len()) {
-            log.extend([&line[..line.floor_char_boundary(room)], "\n"]);
-        }
-    });
-    let started = Instant::now();
-    let observed = harness.call(plugin, call);
-    let time = started.elapsed();
-    trace.add(&name, &observed);
-    let (log, fields) = (
-        log.lock().unwrap_or_else(PoisonError::into_inner).clone(),
-        observation::fields(&observed),
-    );
-    Verdict { name, error: observed.result.err(), time, log, warnings: observed.warnings, fields }
 }
 
 fn conclude(verdicts: &[Verdict], total: usize, time: Duration) -> Result<Report> {

@@ -7,7 +7,7 @@ mod npy_header;
 mod staging;
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use warpcell::{Array, DType};
@@ -22,6 +22,17 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
 
 fn is_npy(path: &Path) -> bool {
     has_extension(path, "npy")
+}
+
+/// A plugin, PTX or CUDA C++.
+pub fn read_code(path: &Path) -> Result<Vec<u8>> {
+    /// More than any limit on a plugin or on PTX, which then gives the message.
+    const MAX_BYTES: u64 = 1 << 30;
+    let read = File::open(path).and_then(|file| {
+        let mut code = Vec::with_capacity(file.metadata()?.len().min(MAX_BYTES) as usize);
+        file.take(MAX_BYTES).read_to_end(&mut code).map(|_| code)
+    });
+    read.map_err(|error| Failure::unusable_path("read", path, &error))
 }
 
 pub fn read(path: &Path) -> Result<Array> {

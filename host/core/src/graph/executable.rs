@@ -53,6 +53,7 @@ impl Scope {
             self.queues.order_after(queue, point)?;
         }
 
+        self.count_launches(plan.launches);
         plan.recorded_events.iter().for_each(Event::set_recorded);
         let is_stepwise = self.goes_stepwise();
         if is_stepwise {

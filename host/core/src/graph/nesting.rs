@@ -100,7 +100,7 @@ impl Scope {
             InvalidArgument,
             "a condition is one u32, and the view of {value} has {size} bytes"
         );
-        let offset = value.offset();
+        let offset = value.aligned_offset()?;
         ensure!(
             offset.is_multiple_of(4),
             Misaligned,

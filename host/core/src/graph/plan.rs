@@ -10,6 +10,7 @@ use super::Node;
 use super::flatten::Flat;
 use super::lifetime::{Span, check_spans};
 use super::nesting::check_conditional;
+use crate::usage::launches_in;
 use crate::work::Subject;
 use crate::{Buffer, Charge, Event, Scope, Work};
 
@@ -28,6 +29,8 @@ pub(super) struct Plan {
     pub operands: Operands,
     pub spans: Vec<Span>,
     pub recorded_events: Vec<Event>,
+    /// All, and the checked ones.
+    pub launches: [u64; 2],
     _charge: Charge,
 }
 
@@ -113,8 +116,15 @@ impl Plan {
             origin.iter().try_for_each(|node| check_conditional(node, &lowered.op))?;
         }
         let (mut operands, mut recorded_events) = (Operands::default(), Vec::new());
+        let mut launches = [0; 2];
         for (_, node) in flat.all_nodes() {
             operands.add(&node.work);
+            if node.is_enabled {
+                launches
+                    .iter_mut()
+                    .zip(launches_in(&node.work.op))
+                    .for_each(|(sum, more)| *sum += more);
+            }
             if let Subject::Record(event) = &node.work.subject {
                 recorded_events.push(event.clone());
             }
@@ -127,6 +137,7 @@ impl Plan {
             operands,
             spans,
             recorded_events,
+            launches,
             _charge,
         })
     }

@@ -11,6 +11,7 @@ use super::flatten::lower;
 use super::plan::{MAX_PIECE_WEIGHT, Plan};
 use super::{Body, Node, NodeId, find};
 use crate::queue::Held;
+use crate::usage::launches_in;
 use crate::work::Subject;
 use crate::{Executable, Graph, Scope, Work};
 
@@ -100,6 +101,8 @@ impl Scope {
             return Ok(false);
         }
         piece.bulk = bulk;
+        let (before, after) = (launches_in(old_op), launches_in(&op));
+        plan.launches = [0, 1].map(|kind| plan.launches[kind] + after[kind] - before[kind]);
         plan.operands.add(&node.work);
         plan.operands.remove(&old.work);
         plan.flat.nodes[position].op = op;
@@ -152,7 +155,7 @@ impl Scope {
 /// changes its module is not changed in place.
 fn module_of(node: Option<&Node>) -> Option<u64> {
     match &node?.work.subject {
-        Subject::Kernel(kernel) => Some(kernel.module().id()),
+        Subject::Kernel(kernel) => Some(kernel.module_id()),
         _ => None,
     }
 }

@@ -18,8 +18,34 @@ const MAX_OPERATIONS: usize = 1 << 18;
 const MAX_BUFFERS: usize = 1 << 16;
 const MAX_NAMED_LEFTOVERS: usize = 16;
 
+/// Every kind of operation and of memory that a journal names.
+pub const KINDS: [&str; 22] = [
+    "empty",
+    "kernel",
+    "copy",
+    "fill",
+    "prefetch",
+    "discard",
+    "discard-prefetch",
+    "record-event",
+    "wait-event",
+    "alloc",
+    "free",
+    "child",
+    "if",
+    "while",
+    "switch",
+    "upload",
+    "download",
+    "device",
+    "managed",
+    "pinned",
+    "pageable",
+    "graph",
+];
+
 /// Something that a stream did, by itself or as a node of a graph.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Operation {
     /// `alloc`, `upload`, `download`, or the kind of a node, such as `kernel`, `copy` or `prefetch`.
@@ -35,7 +61,7 @@ pub struct Operation {
 }
 
 /// A change in the memory that is in use.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemorySample {
     /// When the host saw it, since the instance was made.
@@ -47,7 +73,7 @@ pub struct MemorySample {
 }
 
 /// What the CPU device's model says of one buffer. These are not measurements.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BufferPages {
     /// Its label, or `#` and its id.

@@ -15,9 +15,10 @@ use parking_lot::Mutex;
 use warpcell_device::{Access, Device, Kind, Op, Result, View, ensure};
 
 pub(crate) use self::clock::Clock;
-pub use self::journal::{BufferPages, Journal, MemorySample, Operation};
+pub use self::journal::{BufferPages, Journal, KINDS, MemorySample, Operation};
 use self::sanitizer::{Actor, Sanitizer};
 use self::stopwatch::Stopwatch;
+pub(crate) use self::stopwatch::record;
 use crate::queue::{Held, Point};
 use crate::work::Subject;
 use crate::{Buffer, NodeId, Scope, Work};
@@ -231,7 +232,7 @@ impl Scope {
         if position.is_none() || self.observer.as_ref().is_none_or(|it| it.stopwatch.is_none()) {
             return Ok(None);
         }
-        stopwatch::record(self, queue).map(Some)
+        record(self, queue).map(Some)
     }
 
     /// Queues one node of a graph by itself.

@@ -14,7 +14,7 @@ const MAX_PENDING: usize = 4096;
 /// How long the work of a failed call gets to end.
 const GRACE: Duration = Duration::from_millis(50);
 
-pub(super) fn record(scope: &mut Scope, queue: u64) -> Result<Arc<dyn Event>> {
+pub(crate) fn record(scope: &mut Scope, queue: u64) -> Result<Arc<dyn Event>> {
     let event = scope.tenant.event(EventFlags { timing: true, ..EventFlags::default() })?;
     scope.queues.submit(queue, Work::new(Op::Record(event.clone()), Subject::Empty, &[]))?;
     Ok(event)

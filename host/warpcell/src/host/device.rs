@@ -1,3 +1,5 @@
+use warpcell_core::Scope;
+
 use super::{Host, Plain, wit};
 
 impl wit::device::Host for Host {
@@ -10,10 +12,13 @@ impl wit::device::Host for Host {
     }
 
     fn has(&mut self, capability: String) -> Plain<bool> {
-        if capability == "confined-kernels" {
-            return Ok(!self.scope.policy.trust_kernels);
-        }
-        Ok(self.scope.info().capabilities.iter().any(|known| known.as_str() == capability))
+        let Scope { policy, compiler, .. } = &*self.scope;
+        Ok(match capability.as_str() {
+            "confined-kernels" => !policy.trust_kernels,
+            "own-kernels" => policy.own_kernels,
+            "compile" => policy.own_kernels && policy.compile_kernels && compiler.is_some(),
+            name => self.scope.info().capabilities.iter().any(|known| known.as_str() == name),
+        })
     }
 
     fn attribute(&mut self, name: String) -> Plain<Option<u64>> {

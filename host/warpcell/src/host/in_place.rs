@@ -38,26 +38,33 @@ type Upload = (Handle<Stream>, Handle<Buffer>, u64, WasmList<u8>);
 
 type Download = (Handle<Stream>, Handle<Buffer>, u64, u64);
 
-pub(super) fn add_to_linker(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
-    linker.allow_shadowing(true);
-    let upload = |mut store: StoreContextMut<'_, Host>, (stream, target, offset, bytes): Upload| {
-        let mut scope = std::mem::replace(&mut store.data_mut().scope, Lendable(None));
-        let (handles, bytes) = (&store.data().handles, bytes.as_le_slice(&store));
-        let result = check_transfer(bytes.len() as u64).and_then(|()| {
-            scope.upload(handles.get(&stream)?, handles.get(&target)?, offset, bytes)
-        });
-        store.data_mut().scope = scope;
-        Ok((store.data_mut().settle("stream.upload", result)?,))
+pub(super) fn add_to_linker<T: 'static>(
+    linker: &mut Linker<T>,
+    host: fn(&mut T) -> &mut Host,
+) -> wasmtime::Result<()> {
+    let upload = move |mut store: StoreContextMut<'_, T>,
+                       (stream, target, offset, bytes): Upload| {
+        let Host { handles, scope, .. } = host(store.data_mut());
+        scope.check_open()?;
+        let (stream, target) = (handles.get(&stream)?.clone(), handles.get(&target)?.clone());
+        let (mut scope, bytes) =
+            (std::mem::replace(scope, Lendable(None)), bytes.as_le_slice(&store));
+        let result = check_transfer(bytes.len() as u64)
+            .and_then(|()| scope.upload(&stream, &target, offset, bytes));
+        host(store.data_mut()).scope = scope;
+        Ok((host(store.data_mut()).settle("stream.upload", result)?,))
     };
-    let download = |mut store: StoreContextMut<'_, Host>,
-                    (stream, source, offset, size): Download| {
-        let bytes = store.data_mut().reply("stream.download", |scope, handles| {
+    let download = move |mut store: StoreContextMut<'_, T>,
+                         (stream, source, offset, size): Download| {
+        let bytes = host(store.data_mut()).reply("stream.download", |scope, handles| {
             let part = handles.get(&source)?.view(offset, size)?;
             check_transfer(size).and_then(|()| scope.peek(handles.get(&stream)?, &part))
         });
         Ok((bytes?,))
     };
-    let mut streams = linker.instance("warpcell:gpu/streams@1.0.0")?;
+    let mut streams = linker.allow_shadowing(true).instance("warpcell:gpu/streams@1.0.0")?;
     streams.func_wrap("[method]stream.upload", upload)?;
-    streams.func_wrap("[method]stream.download", download)
+    streams.func_wrap("[method]stream.download", download)?;
+    linker.allow_shadowing(false);
+    Ok(())
 }

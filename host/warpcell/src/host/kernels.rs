@@ -42,7 +42,15 @@ pub(super) fn launch(
     Work::launch(scope, kernel, geometry.into(), &arguments)
 }
 
-impl wit::kernels::Host for Host {}
+impl wit::kernels::Host for Host {
+    fn offered_names(&mut self) -> Plain<Vec<String>> {
+        Ok(self.scope.offers.iter().map(|offer| offer.name.clone()).collect())
+    }
+
+    fn offered(&mut self, name: String) -> Reply<Handle<Kernel>> {
+        self.create("offered", |scope, _| scope.offered(&name))
+    }
+}
 
 impl wit::kernels::HostKernel for Host {
     fn id(&mut self, this: Handle<Kernel>) -> Plain<u64> {
@@ -62,7 +70,7 @@ impl wit::kernels::HostKernel for Host {
     }
 
     fn module(&mut self, this: Handle<Kernel>) -> Reply<Handle<Module>> {
-        self.create("kernel.module", |_, handles| handles.get(&this).map(Kernel::module))
+        self.create("kernel.module", |_, handles| handles.get(&this).and_then(Kernel::module))
     }
 
     fn attribute(&mut self, this: Handle<Kernel>, name: String) -> Plain<Option<u64>> {
@@ -83,6 +91,10 @@ impl wit::kernels::HostKernel for Host {
 impl wit::kernels::HostModule for Host {
     fn load(&mut self, ptx: Vec<u8>) -> Reply<Handle<Module>> {
         self.create("module.load", |scope, _| scope.load_module(ptx))
+    }
+
+    fn compile(&mut self, source: String) -> Reply<Handle<Module>> {
+        self.create("module.compile", |scope, _| scope.compile_module(source.into_bytes()))
     }
 
     fn id(&mut self, this: Handle<Module>) -> Plain<u64> {

@@ -14,6 +14,8 @@ mod node_info;
 mod streams;
 pub(crate) mod tests;
 
+use std::mem;
+
 use warpcell_core::Scope;
 use warpcell_device::{Error, Result};
 use wasmtime::component::{HasSelf, Linker};
@@ -24,8 +26,7 @@ pub(crate) use self::handles::Handle;
 use self::handles::Handles;
 use self::in_place::Lendable;
 use crate::exchange::Exchange;
-use crate::limiter::Limiter;
-use crate::wasi::Wasi;
+use crate::{Output, Stream, loans};
 
 mod generated {
     use warpcell_core as core;
@@ -69,24 +70,37 @@ type Plain<T> = wasmtime::Result<T>;
 /// A value, an error that the plugin sees, or a trap.
 type Reply<T> = Plain<Result<T, Handle<Error>>>;
 
-/// All that the host keeps for one instance.
+/// What our interfaces keep for one instance.
 pub(crate) struct Host {
     pub handles: Handles,
     pub exchange: Exchange,
     pub scope: Lendable,
-    pub wasi: Wasi,
-    pub limiter: Limiter,
 }
 
 impl Host {
-    pub fn new(scope: Scope) -> Result<Self> {
-        Ok(Self {
+    pub fn new(scope: Scope) -> Self {
+        Self {
             handles: Handles::new(scope.quotas.handles.clone()),
             exchange: Exchange::default(),
-            wasi: Wasi::new(&scope),
-            limiter: Limiter::new(scope.policy.wasm_bytes)?,
             scope: Lendable::new(scope),
-        })
+        }
+    }
+
+    pub fn take_output(&mut self) -> Result<Output> {
+        mem::take(&mut self.exchange).into_output(&mut self.scope)
+    }
+
+    /// If the instance has ended, the cause comes second.
+    pub fn end_call<T>(
+        &mut self,
+        stream: Option<&Stream>,
+        result: Result<T>,
+    ) -> (Result<T>, Result<()>) {
+        self.exchange = Exchange::default();
+        if result.is_ok() && self.scope.drain().is_ok() {
+            self.scope.note_leftovers();
+        }
+        loans::end_call(&mut self.scope, stream, result)
     }
 
     /// Runs one call. Its error goes to the plugin under the call's name, unless the instance has
@@ -96,6 +110,7 @@ impl Host {
         name: &str,
         call: impl FnOnce(&mut Scope, &mut Handles) -> Result<T>,
     ) -> Reply<T> {
+        self.scope.check_open()?;
         let result = call(&mut self.scope, &mut self.handles);
         self.settle(name, result)
     }
@@ -120,7 +135,10 @@ impl Host {
     }
 }
 
-pub(crate) fn add_to_linker(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
-    Plugin::add_to_linker::<_, HasSelf<_>>(linker, |host| host)?;
-    in_place::add_to_linker(linker)
+pub(crate) fn add_to_linker<T: 'static>(
+    linker: &mut Linker<T>,
+    host: fn(&mut T) -> &mut Host,
+) -> wasmtime::Result<()> {
+    Plugin::add_to_linker::<_, HasSelf<Host>>(linker, host)?;
+    in_place::add_to_linker(linker, host)
 }

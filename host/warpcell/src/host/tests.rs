@@ -4,12 +4,13 @@ use warpcell_device::Error;
 use wasmtime::Store;
 use wasmtime::component::{ComponentNamedList, Instance, Lift, Lower, TypedFunc};
 
-use super::{Handle, Host};
+use super::Handle;
+use crate::guest::Guest;
 
 const INTERFACE: &str = "warpcell:gpu/tests@1.0.0";
 
 fn find<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
-    store: &mut Store<Host>,
+    store: &mut Store<Guest>,
     instance: Instance,
     name: &str,
 ) -> wasmtime::Result<Option<TypedFunc<P, R>>> {
@@ -18,13 +19,13 @@ fn find<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
     function.map(|function| instance.get_typed_func(store, function)).transpose()
 }
 
-pub(crate) fn names(store: &mut Store<Host>, instance: Instance) -> wasmtime::Result<Vec<String>> {
+pub(crate) fn names(store: &mut Store<Guest>, instance: Instance) -> wasmtime::Result<Vec<String>> {
     find::<(), (Vec<String>,)>(store, instance, "names")?
         .map_or(Ok(Vec::new()), |names| Ok(names.call(store, ())?.0))
 }
 
 pub(crate) fn run(
-    store: &mut Store<Host>,
+    store: &mut Store<Guest>,
     instance: Instance,
     name: &str,
 ) -> wasmtime::Result<Result<(), Handle<Error>>> {

@@ -1,11 +1,12 @@
 //! Times Warpcell beside its baselines, in one run on one machine.
 //!
-//! `bench [--json] [SECTION]...` runs the sections named, or all. Those but `cpu` need a GPU.
+//! `bench [--json] [SECTION]...` runs the sections named, or all. Those but `cpu` and `jobs` need a GPU.
 
 mod calls;
 mod cpu;
 mod heat;
 mod instances;
+mod jobs;
 mod kernels;
 mod native;
 mod stop;
@@ -20,7 +21,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = fn(&mut Table) -> Result<()>;
 
 const ROUNDS: usize = 11;
-const SECTIONS: [(&str, Section); 9] = [
+const SECTIONS: [(&str, Section); 10] = [
     ("calls", calls::measure),
     ("instances", instances::measure),
     ("scaling", instances::scaling),
@@ -28,6 +29,7 @@ const SECTIONS: [(&str, Section); 9] = [
     ("irregular", kernels::measure_irregular),
     ("heat", heat::measure),
     ("stop", stop::measure),
+    ("jobs", jobs::measure),
     ("peers", calls::peers),
     ("cpu", cpu::measure),
 ];

@@ -1,8 +1,10 @@
 use std::fmt;
+use std::ops::Deref;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use parking_lot::{Mutex, MutexGuard};
+use warpcell_device::HostWords;
 
 use super::word::{self, Word};
 
@@ -10,9 +12,26 @@ use super::word::{self, Word};
 ///
 /// The methods take any alignment. Their ranges must lie within the memory.
 pub struct Ram {
-    words: Box<[AtomicU32]>,
+    words: Words,
     /// Two bits for each piece: touched, and written. Empty unless pages are tracked.
     marks: Box<[AtomicU64]>,
+}
+
+enum Words {
+    Own(Box<[AtomicU32]>),
+    Lent(HostWords),
+}
+
+impl Deref for Words {
+    type Target = [AtomicU32];
+
+    #[inline(always)]
+    fn deref(&self) -> &[AtomicU32] {
+        match self {
+            Self::Own(words) => words,
+            Self::Lent(words) => (**words).as_ref(),
+        }
+    }
 }
 
 const PIECES_PER_MARK: u64 = 32;
@@ -24,7 +43,18 @@ impl Ram {
     /// The system zeroes large allocations a page at a time, when they are first touched.
     pub fn zeroed(len: u64) -> Option<Ram> {
         let words = usize::try_from(len.div_ceil(4)).ok()?;
-        Some(Ram { words: bytemuck::try_zeroed_slice_box(words).ok()?, marks: Box::default() })
+        Some(Ram {
+            words: Words::Own(bytemuck::try_zeroed_slice_box(words).ok()?),
+            marks: Box::default(),
+        })
+    }
+
+    pub fn lent(words: HostWords) -> Ram {
+        Ram { words: Words::Lent(words), marks: Box::default() }
+    }
+
+    pub fn host_address(&self) -> u64 {
+        self.words.as_ptr().expose_provenance() as u64
     }
 
     pub fn read(&self, offset: u64, out: &mut [u8]) {
@@ -110,7 +140,7 @@ impl Ram {
 
 impl fmt::Debug for Ram {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Ram").field("words", &self.words.len()).finish()
+        f.debug_struct("Ram").finish_non_exhaustive()
     }
 }
 

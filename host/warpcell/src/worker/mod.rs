@@ -1,0 +1,143 @@
+//! Runs jobs, in a confined process of their own or in this one.
+
+#[cfg(unix)]
+mod child;
+#[cfg(unix)]
+#[cfg_attr(not(target_os = "linux"), path = "unconfined.rs")]
+mod confine;
+#[cfg(unix)]
+mod process;
+#[cfg(unix)]
+mod serve;
+#[cfg(unix)]
+mod wire;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+
+use warpcell_device::error;
+
+use crate::job::{Executor, Order, Task};
+use crate::{Job, Observed, Output, Policy, Result, Runtime, Value};
+
+/// Runs one [`Job`] at a time, and keeps the code of the last few compiled. For several at once, give each thread a worker.
+pub struct Worker {
+    device: [String; 2],
+    kind: Kind,
+}
+
+enum Kind {
+    Here(Box<Executor>),
+    #[cfg(unix)]
+    Isolated(Box<process::Supervisor>),
+}
+
+impl Worker {
+    /// Starts a process with its own CUDA context and no environment, which the system keeps from the network and from all
+    /// files but the driver's. One that overruns, dies or loses its GPU is killed, and the next job gets a new one. It never
+    /// outlives this process, and nothing that it sends is trusted.
+    ///
+    /// `command` is a program and its first arguments: `warpcell` of this version, or one that calls
+    /// [`serve_if_asked`](Self::serve_if_asked). `device` is a name that [`Device::open`](crate::Device::open) takes.
+    pub fn isolated(
+        command: impl IntoIterator<Item: Into<OsString>>,
+        device: &str,
+        policy: Policy,
+    ) -> Result<Self> {
+        let command: Vec<OsString> = command.into_iter().map(Into::into).collect();
+        #[cfg(unix)]
+        {
+            let (supervisor, device) = process::Supervisor::start(command, device, policy)?;
+            Ok(Self { device, kind: Kind::Isolated(Box::new(supervisor)) })
+        }
+        #[cfg(not(unix))]
+        Err(error!(
+            Unsupported,
+            "this system has no workers, so {command:?} cannot run {device} under {policy:?}"
+        )
+        .into())
+    }
+
+    /// Runs jobs in this process instead. An `#include` can then read any file.
+    pub fn in_process(runtime: Runtime) -> Self {
+        let device = runtime.device.clone();
+        let names = [device.name().into(), device.description().into()];
+        let compile = Arc::new(move |source: &[u8], path: &Path| {
+            device.compile_cuda(source, path).map_err(|error| error.0)
+        });
+        Self { device: names, kind: Kind::Here(Box::new(Executor::new(runtime, compile))) }
+    }
+
+    /// If this process was started as a worker, it serves its parent and exits; otherwise this does nothing. It must come first
+    /// in `main`, before any thread starts.
+    pub fn serve_if_asked() {
+        #[cfg(unix)]
+        if std::env::args_os().skip(1).next_back().is_some_and(|word| word == child::ARGUMENT) {
+            serve::serve();
+        }
+    }
+
+    /// The full name of its device, as [`Device::name`](crate::Device::name) gives it.
+    pub fn device_name(&self) -> &str {
+        &self.device[0]
+    }
+
+    /// The model of its device.
+    pub fn device_description(&self) -> &str {
+        &self.device[1]
+    }
+
+    /// Why the system could not confine it, where the policy lets it run all the same.
+    pub fn confinement_gap(&self) -> Option<&str> {
+        match &self.kind {
+            Kind::Here(_) => None,
+            #[cfg(unix)]
+            Kind::Isolated(supervisor) => supervisor.gap.as_deref(),
+        }
+    }
+
+    /// Runs a job to its verdict. A job that lends a tensor or names a stream cannot leave this process.
+    pub fn run(&mut self, job: &Job) -> Observed<Output> {
+        let _span = tracing::info_span!("job", ?job, device = self.device_name()).entered();
+        let observed = job.carry_out(|order| self.obey(order));
+        #[cfg(unix)]
+        if let Kind::Isolated(supervisor) = &mut self.kind {
+            supervisor.end_job();
+        }
+        observed
+    }
+
+    /// As [`Plugin::tests`](crate::Plugin::tests). Messages call the plugin `name`.
+    pub fn tests(&mut self, name: &str, wasm: impl Into<Arc<[u8]>>) -> Result<Vec<String>> {
+        let output = self.run(&Job::new(Order::new(name, wasm.into(), Task::ListTests))).result?;
+        Ok(output.values.into_iter().map(|(name, _)| name).collect())
+    }
+
+    /// Compiles CUDA C++ to PTX. In an isolated worker, an `#include` reaches only the CUDA headers.
+    pub fn compile_cuda(&mut self, name: &str, source: &[u8]) -> Result<String> {
+        match self
+            .run(&Job::new(Order::new(name, source.into(), Task::Compile)))
+            .result?
+            .values
+            .pop()
+        {
+            Some((_, Value::Text(ptx))) => Ok(ptx),
+            _ => Err(error!(WorkerLost, "the worker gave no PTX").into()),
+        }
+    }
+
+    fn obey(&mut self, order: &Order) -> Observed<Output> {
+        match &mut self.kind {
+            Kind::Here(executor) => executor.run(order, || {}),
+            #[cfg(unix)]
+            Kind::Isolated(supervisor) => supervisor.run(order),
+        }
+    }
+}
+
+impl std::fmt::Debug for Worker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Worker({})", self.device_name())
+    }
+}

@@ -1,0 +1,299 @@
+//! How an order ended, on its way back. Every part of it is checked, since a job may have taken its worker over.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warpcell_core::{KINDS, Policy};
+
+use super::bounded::{MAX_ITEMS, bounded};
+use super::{Failure, Form, nonsense, receive_blob};
+use crate::array::byte_size;
+use crate::{BufferPages, MemorySample, Observed, Operation, Output, Value};
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::worker) struct Verdict {
+    pub is_reusable: bool,
+    result: Result<Outputs, Failure>,
+    #[serde(deserialize_with = "bounded")]
+    operations: Vec<(Word, String, u64, u64, Option<Range<Duration>>)>,
+    #[serde(deserialize_with = "bounded")]
+    pages: Vec<(String, Word, [u64; 5])>,
+    #[serde(deserialize_with = "bounded")]
+    memory: Vec<(Duration, Word, u64)>,
+    #[serde(deserialize_with = "bounded")]
+    warnings: Vec<String>,
+    #[serde(deserialize_with = "bounded")]
+    counts: Vec<(Word, u64)>,
+    #[serde(deserialize_with = "bounded")]
+    peaks: Vec<(Word, u64)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Outputs {
+    #[serde(deserialize_with = "bounded")]
+    arrays: Vec<(String, Form)>,
+    #[serde(deserialize_with = "bounded")]
+    values: Vec<(String, Scalar)>,
+    #[serde(deserialize_with = "bounded")]
+    unread_params: Vec<String>,
+    #[serde(deserialize_with = "bounded")]
+    unread_inputs: Vec<String>,
+    usage: (Duration, [u64; 5]),
+    kernel_time: Option<Duration>,
+    device_time: Option<Duration>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Scalar {
+    Bool(bool),
+    Integer(i64),
+    Number(f64),
+    /// It is a blob.
+    Text,
+}
+
+/// A kind of operation or of memory, by its position.
+#[derive(Serialize, Deserialize)]
+struct Word(usize);
+
+impl Word {
+    fn of(word: &str) -> Self {
+        Self(KINDS.iter().position(|known| *known == word).unwrap_or(usize::MAX))
+    }
+
+    fn read(self) -> io::Result<&'static str> {
+        KINDS.get(self.0).copied().ok_or_else(|| nonsense("an unknown kind"))
+    }
+}
+
+impl Outputs {
+    fn of<'a>(output: &'a Output, blobs: &mut Vec<&'a [u8]>) -> Self {
+        let arrays = output
+            .arrays
+            .iter()
+            .map(|(name, array)| (name.clone(), Form::of(array, blobs)))
+            .collect();
+        let mut scalar = |value: &'a Value| match value {
+            Value::Bool(value) => Scalar::Bool(*value),
+            Value::Integer(value) => Scalar::Integer(*value),
+            Value::Number(value) => Scalar::Number(*value),
+            Value::Text(text) => {
+                blobs.push(text.as_bytes());
+                Scalar::Text
+            }
+        };
+        let it = output.usage;
+        Self {
+            arrays,
+            values: output
+                .values
+                .iter()
+                .map(|(name, value)| (name.clone(), scalar(value)))
+                .collect(),
+            unread_params: output.unread_params.clone(),
+            unread_inputs: output.unread_inputs.clone(),
+            usage: (
+                it.wall_time,
+                [
+                    it.launches,
+                    it.checked_launches,
+                    it.peak_device_bytes,
+                    it.uploaded_bytes,
+                    it.downloaded_bytes,
+                ],
+            ),
+            kernel_time: output.kernel_time,
+            device_time: output.device_time,
+        }
+    }
+
+    fn receive(self, from: &mut impl Read, policy: &Policy) -> io::Result<Output> {
+        let room = &mut { policy.output_bytes };
+        let mut output = Output {
+            kernel_time: self.kernel_time,
+            device_time: self.device_time,
+            ..Output::default()
+        };
+        for (name, form) in self.arrays {
+            output.arrays.push((name, form.receive(from, room)?));
+        }
+        for (name, scalar) in self.values {
+            let value = match scalar {
+                Scalar::Bool(value) => Value::Bool(value),
+                Scalar::Integer(value) => Value::Integer(value),
+                Scalar::Number(value) => Value::Number(value),
+                Scalar::Text => {
+                    Value::Text(String::from_utf8(receive_blob(from, room)?).map_err(nonsense)?)
+                }
+            };
+            output.values.push((name, value));
+        }
+        (output.unread_params, output.unread_inputs) = (self.unread_params, self.unread_inputs);
+        let it = &mut output.usage;
+        (
+            it.wall_time,
+            [
+                it.launches,
+                it.checked_launches,
+                it.peak_device_bytes,
+                it.uploaded_bytes,
+                it.downloaded_bytes,
+            ],
+        ) = self.usage;
+        Ok(output)
+    }
+}
+
+impl Verdict {
+    /// With its blobs.
+    pub fn of(observed: &Observed<Output>, is_reusable: bool) -> (Self, Vec<&[u8]>) {
+        let (mut blobs, tally) = (Vec::new(), |all: &BTreeMap<&str, u64>| {
+            all.iter().map(|(word, n)| (Word::of(word), *n)).collect()
+        });
+        let pages = |BufferPages { name, kind, counts: it, .. }: &BufferPages| {
+            (
+                name.clone(),
+                Word::of(kind),
+                [
+                    it.device_faults,
+                    it.host_faults,
+                    it.migrated_to_device,
+                    it.migrated_to_host,
+                    it.remote_accesses,
+                ],
+            )
+        };
+        let verdict = Self {
+            is_reusable,
+            result: observed
+                .result
+                .as_ref()
+                .map(|output| Outputs::of(output, &mut blobs))
+                .map_err(|error| Failure::of(&error.0)),
+            operations: observed
+                .operations
+                .iter()
+                .map(|it| {
+                    (Word::of(it.kind), it.name.clone(), it.stream, it.bytes, it.time.clone())
+                })
+                .collect(),
+            pages: observed.pages.iter().take(MAX_ITEMS).map(pages).collect(),
+            memory: observed
+                .memory
+                .iter()
+                .take(MAX_ITEMS)
+                .map(|it| (it.time, Word::of(it.pool), it.bytes))
+                .collect(),
+            warnings: observed.warnings.clone(),
+            counts: tally(&observed.counts),
+            peaks: tally(&observed.peaks),
+        };
+        (verdict, blobs)
+    }
+
+    /// What it says will follow.
+    pub fn array_bytes(&self) -> u64 {
+        let size =
+            |(_, Form(dtype, shape)): &(String, Form)| byte_size(dtype.parse().ok()?, shape).ok();
+        self.result
+            .iter()
+            .flat_map(|outputs| &outputs.arrays)
+            .filter_map(size)
+            .fold(0, u64::saturating_add)
+    }
+
+    /// Reads its blobs.
+    pub fn receive(self, from: &mut impl Read, policy: &Policy) -> io::Result<Observed<Output>> {
+        /// Sums of these must not overflow.
+        const MAX_COUNT: u64 = 1 << 40;
+        let mut observed = Observed::unobserved(match self.result {
+            Ok(outputs) => Ok(outputs.receive(from, policy)?),
+            Err(failure) => Err(failure.into_error().into()),
+        });
+        for (kind, name, stream, bytes, time) in self.operations {
+            let it = observed.operations.push_mut(Operation::default());
+            (it.kind, it.name, it.stream, it.bytes) = (kind.read()?, name, stream, bytes);
+            it.time = time.filter(|time| time.start <= time.end);
+        }
+        for (name, kind, counts) in self.pages {
+            let pages = observed.pages.push_mut(BufferPages::default());
+            (pages.name, pages.kind) = (name, kind.read()?);
+            let it = &mut pages.counts;
+            [
+                it.device_faults,
+                it.host_faults,
+                it.migrated_to_device,
+                it.migrated_to_host,
+                it.remote_accesses,
+            ] = counts.map(|count| count.min(MAX_COUNT));
+        }
+        for (time, pool, bytes) in self.memory {
+            let it = observed.memory.push_mut(MemorySample::default());
+            (it.time, it.pool, it.bytes) = (time, pool.read()?, bytes);
+        }
+        let tally = |all: Vec<(Word, u64)>| {
+            all.into_iter()
+                .map(|(word, n)| Ok((word.read()?, n.min(MAX_COUNT))))
+                .collect::<io::Result<_>>()
+        };
+        Ok(Observed {
+            warnings: self.warnings,
+            counts: tally(self.counts)?,
+            peaks: tally(self.peaks)?,
+            ..observed
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Array;
+    use crate::worker::wire::{SMALL_FRAME, receive, send};
+
+    fn read(mut bytes: &[u8], policy: &Policy) -> io::Result<Observed<Output>> {
+        receive::<Verdict>(&mut bytes, SMALL_FRAME)?.receive(&mut bytes, policy)
+    }
+
+    #[test]
+    fn a_list_of_empty_items_has_a_limit() {
+        let observed = Observed {
+            warnings: vec![String::new(); MAX_ITEMS + 1],
+            ..Observed::unobserved(Ok(Output::default()))
+        };
+        let mut bytes = Vec::new();
+        send(&mut bytes, &Verdict::of(&observed, true).0, &[]).unwrap();
+        assert_eq!(
+            read(&bytes, &Policy::default()).unwrap_err().kind(),
+            io::ErrorKind::InvalidData
+        );
+    }
+
+    #[test]
+    fn a_verdict_arrives_whole_and_a_damaged_one_is_only_an_error() {
+        let array = Array::from_slice(&[2], &[1.5_f32, 2.5]).unwrap();
+        let values = vec![("note".to_owned(), Value::Text("hello".into()))];
+        let observed = Observed::unobserved(Ok(Output {
+            arrays: vec![("x".into(), array.clone())],
+            values: values.clone(),
+            ..Output::default()
+        }));
+        let ((verdict, blobs), mut bytes) = (Verdict::of(&observed, true), Vec::new());
+        send(&mut bytes, &verdict, &blobs).unwrap();
+
+        let output = read(&bytes, &Policy::default()).unwrap().result.unwrap();
+        assert_eq!((output.array("x"), &output.values), (Ok(&array), &values));
+        assert!(read(&bytes, &Policy { output_bytes: 12, ..Policy::default() }).is_err());
+        for at in 0..bytes.len() {
+            assert!(read(&bytes[..at], &Policy::default()).is_err());
+            for byte in 0..=255 {
+                let mut damaged = bytes.clone();
+                damaged[at] = byte;
+                drop(read(&damaged, &Policy::default()));
+            }
+        }
+    }
+}
