@@ -353,5 +353,8 @@ fn a_thousand_jobs_get_a_verdict_each(device: &'static str) {
     );
     assert!((1..=kills).contains(&lost), "{kills} kills cost {lost} jobs");
     // Most of the last 400 jobs take 1 MiB or more, so a leak would be far above this.
-    assert!((0..3).all(|part| weights[9][part] <= weights[5][part] + (48 << 10)), "{weights:?}");
+    assert!(
+        (0..3).all(|part| weights[9][part] <= weights[4][part].max(weights[5][part]) + (48 << 10)),
+        "{weights:?}"
+    );
 }

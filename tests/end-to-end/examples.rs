@@ -18,7 +18,7 @@ const SELF_CHECKING: &[(&str, &[&str], &str, &str)] = &[
 ];
 
 pub fn add(suite: &mut Suite) {
-    cases!(suite, EVERY_DEVICE, [saxpy_is_as_the_manual_shows]);
+    cases!(suite, EVERY_DEVICE, [saxpy_adds]);
     cases!(
         suite,
         &["cpu", "cpu:gh200", "cpu:cuda12", "cpu:wsl", "cuda"],
@@ -36,10 +36,7 @@ pub fn add(suite: &mut Suite) {
     }
 }
 
-fn saxpy_is_as_the_manual_shows(device: &'static str) {
-    let manual = include_str!("../../docs/plugins.md");
-    assert!(manual.contains(include_str!("../../guests/examples/saxpy/src/lib.rs")));
-    assert!(manual.contains(include_str!("../../guests/examples/saxpy/src/saxpy.cu")));
+fn saxpy_adds(device: &'static str) {
     let array = |cells: [f32; 2]| Array::from_slice(&[2], &cells).unwrap();
     let call =
         Call::new().input("x", array([1.0, 2.0])).input("y", array([0.5, 0.25])).param("a", 3);

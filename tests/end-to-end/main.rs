@@ -21,6 +21,8 @@ mod offers;
 mod own_world;
 mod planted_bugs;
 mod processes;
+mod projects;
+mod releases;
 mod reuse;
 mod sequences;
 mod support;
@@ -98,16 +100,12 @@ fn main() -> ExitCode {
     let mut suite = Suite { trials: Vec::new(), has_gpu: gpu.is_ok() };
     for add in [
         application::add,
-        batch::add,
-        loans::add,
-        offers::add,
-        workers::add,
-        cudarc_objects::add,
-        own_world::add,
         bad_files::add,
+        batch::add,
         check::add,
         cli::add,
         conformance::add,
+        cudarc_objects::add,
         differential::add,
         examples::add,
         fence::add,
@@ -115,12 +113,18 @@ fn main() -> ExitCode {
         heat::add,
         launch::add,
         library::add,
+        loans::add,
         misbehaving::add,
+        offers::add,
+        own_world::add,
         planted_bugs::add,
+        projects::add,
+        releases::add,
         reuse::add,
         sequences::add,
-        trace::add,
         tensor_cores::add,
+        trace::add,
+        workers::add,
     ] {
         add(&mut suite);
     }

@@ -29,9 +29,22 @@ pub fn example_path(name: &str) -> PathBuf {
     existing(bundle().unwrap_or_else(release_folder).join("examples").join(name))
 }
 
-pub fn plugin_path(name: &str) -> PathBuf {
+/// Nothing for a port whose tools are not here.
+pub fn built_plugin(name: &str) -> Option<PathBuf> {
     let folder = bundle().unwrap_or_else(|| release_folder().join(".."));
-    existing(folder.join("plugins").join(name).with_extension("wasm"))
+    Some(folder.join("plugins").join(name).with_extension("wasm")).filter(|path| path.exists())
+}
+
+pub fn plugin_path(name: &str) -> PathBuf {
+    built_plugin(name)
+        .unwrap_or_else(|| panic!("the plugin {name} is missing; run `cargo xtask test`"))
+}
+
+/// What was frozen of each release.
+pub fn releases_folder() -> PathBuf {
+    bundle()
+        .map_or(env!("CARGO_MANIFEST_DIR").into(), |bundle| bundle.join("tests"))
+        .join("releases")
 }
 
 pub fn policy(settings: &[(&str, &str)]) -> Policy {

@@ -50,7 +50,7 @@ use bindings::warpcell::gpu as wit;
 #[expect(missing_docs, reason = "generated")]
 pub mod bindings {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "tested-plugin",
         additional_derives: [PartialEq],
         additional_derives_ignore: ["argument", "array", "fields", "operand"],

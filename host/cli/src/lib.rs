@@ -14,6 +14,7 @@ mod observation;
 mod options;
 mod report;
 mod task;
+mod toolchains;
 mod trace;
 
 use std::ffi::OsString;
@@ -47,6 +48,10 @@ fn execute(command: &Command, invocation: &Invocation) -> Result<Report> {
         Command::Check(arguments) => commands::check::execute(arguments, invocation),
         Command::Test(arguments) => commands::test::execute(arguments, invocation),
         Command::Batch(arguments) => batch::execute(arguments, invocation),
+        Command::New(arguments) => commands::new::execute(arguments),
+        Command::Completions(arguments) => {
+            Ok(Report::of_text(options::completions(arguments.shell)))
+        }
         Command::Info(_) => commands::info::execute(invocation),
     }
 }

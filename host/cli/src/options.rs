@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 
 use crate::kernel_argument::KernelArgument;
 
@@ -39,8 +40,12 @@ pub enum Command {
     Test(TestArguments),
     /// Run a job for each line of a file, and print a verdict for each
     Batch(BatchArguments),
-    /// Show the devices and the policy in effect
+    /// Write a small plugin to start from
+    New(NewArguments),
+    /// Show the devices, the policy in effect, and what this machine lacks
     Info(Options),
+    /// Print a shell's completion script
+    Completions(CompletionsArguments),
 }
 
 // Declared before and after the command, not as clap's globals: with those, a `--set` after
@@ -186,6 +191,33 @@ pub struct BatchArguments {
     options: Options,
 }
 
+#[derive(Args)]
+pub struct NewArguments {
+    /// A folder that is new or empty
+    #[arg(value_name = "DIR")]
+    pub folder: PathBuf,
+    /// The plugin's language
+    #[arg(long, default_value = "rust")]
+    pub lang: Language,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Language {
+    Rust,
+    C,
+    Python,
+}
+
+#[derive(Args)]
+pub struct CompletionsArguments {
+    /// The shell
+    pub shell: Shell,
+    #[command(flatten)]
+    options: Options,
+}
+
 #[derive(Clone)]
 pub struct Assignment {
     pub name: String,
@@ -202,6 +234,8 @@ impl CommandLine {
             | Command::Check(CheckArguments { options, .. })
             | Command::Test(TestArguments { options, .. })
             | Command::Batch(BatchArguments { options, .. })
+            | Command::New(NewArguments { options, .. })
+            | Command::Completions(CompletionsArguments { options, .. })
             | Command::Info(options) => options.clone(),
         };
         let options = Options {
@@ -216,6 +250,12 @@ impl CommandLine {
         };
         (self.command, options)
     }
+}
+
+pub fn completions(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut CommandLine::command(), "warpcell", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }
 
 /// Looks at the bare words, because a command line that does not parse is answered in JSON too.

@@ -25,6 +25,14 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn of_text(text: String) -> Report {
+        Report {
+            lines: text.lines().map(str::to_owned).collect(),
+            fields: vec![("text", json!(text))],
+            ..Report::default()
+        }
+    }
+
     /// The other's fields go last, and its summary first.
     pub fn with(mut self, other: Report) -> Report {
         self.fields.extend(other.fields);
@@ -97,11 +105,7 @@ impl Reporter {
     pub fn exit_with_usage(&self, error: &clap::Error) -> ! {
         let text = error.render().to_string();
         let outcome = match error.kind() {
-            ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => Ok(Report {
-                fields: vec![("text", json!(text))],
-                lines: text.lines().map(str::to_owned).collect(),
-                ..Report::default()
-            }),
+            ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => Ok(Report::of_text(text)),
             ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
                 Err(Failure::usage(format!("a command is needed\n\n{text}")))
             }

@@ -77,7 +77,11 @@ pub(crate) fn symbol(name: &str) -> Option<Symbol> {
 
 /// Starts the driver and gives its version.
 pub(crate) fn start() -> Result<u32> {
-    ensure!(is_present(), NoDevice, "the NVIDIA driver (libcuda) is not installed");
+    ensure!(
+        is_present(),
+        NoDevice,
+        "the NVIDIA driver (libcuda) is not installed; it comes from your distribution or nvidia.com/drivers, and a container needs `--gpus all`"
+    );
     let unusable = |cause| error!(NoDevice, "the NVIDIA driver is unusable: {cause}");
     // SAFETY: the flags must be 0, and the version is written to a local.
     let version = unsafe { call!(cuInit(0)).and_then(|()| get!(cuDriverGetVersion())) };

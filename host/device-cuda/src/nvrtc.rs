@@ -90,7 +90,14 @@ pub fn library_files() -> &'static [PathBuf] {
 fn wheel_roots() -> Vec<PathBuf> {
     let script =
         "import site; print(*site.getsitepackages(), site.getusersitepackages(), sep='\\n')";
-    let output = Command::new("python3").args(["-I", "-c", script]).output();
+    // If this program is Python, or lies beside it, that is the environment that was meant.
+    let own =
+        env::args_os().next().map(PathBuf::from).filter(|program| program.components().count() > 1);
+    let python = own
+        .map(|program| program.with_file_name("python3"))
+        .filter(|it| it.is_file())
+        .unwrap_or("python3".into());
+    let output = Command::new(python).args(["-I", "-c", script]).output();
     let sites = output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned());
     let packages = ["cu13", "cuda_nvrtc", "cuda_runtime", "cuda_cccl"];
     let within = |site: &str| packages.map(|package| Path::new(site).join("nvidia").join(package));

@@ -1,1 +1,32 @@
-//! The native part of the Python package.
+//! The native part of the Python package. It converts and calls the `warpcell` crate; the public API is in `warpcell/`.
+
+mod blocking;
+mod plugin;
+mod runtime;
+mod tensor;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{plugin::Instance, plugin::Plugin, runtime::Runtime, tensor::Tensor};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Never returns.
+    #[pyfunction]
+    fn main(py: Python<'_>, words: Vec<OsString>, worker_command: Vec<OsString>) {
+        py.detach(|| warpcell_cli::main(words, worker_command))
+    }
+
+    #[pyfunction]
+    fn serve_if_asked() {
+        warpcell::Worker::serve_if_asked();
+    }
+}

@@ -40,8 +40,13 @@ test)
     run_tests "${@:2}"
     ;;
 bench) exec "$WARPCELL_BUNDLE/bench" "${@:2}" ;;
+python)
+    cd "$WARPCELL_BUNDLE"
+    python3 -m zipfile --extract warpcell.whl python
+    PYTHONPATH=$PWD/python${PYTHONPATH:+:$PYTHONPATH} WARPCELL_PLUGINS=$PWD/plugins exec python3 -m pytest -rs tests/python "${@:2}"
+    ;;
 *)
-    echo "usage: $0 [test [FILTER]... | bench [--json] [SECTION]...]" >&2
+    echo "usage: $0 [test [FILTER]... | python [ARG]... | bench [--json] [SECTION]...]" >&2
     exit 2
     ;;
 esac

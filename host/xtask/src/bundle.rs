@@ -8,19 +8,16 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::Run;
 use crate::project::Project;
-use crate::{cargo, guests};
+use crate::{cargo, guests, ports, python};
 
 const NAME: &str = "gpu-bundle";
 const MIB: u64 = 1 << 20;
-const SIZE_LIMIT: u64 = 50 * MIB;
+const SIZE_LIMIT: u64 = 60 * MIB;
 
 pub fn pack(project: &Project) -> Result<()> {
     let contents = build_contents(project)?;
-    let folder = project.target.join(NAME);
+    let folder = project.fresh_folder(NAME)?;
     let archive = folder.with_extension("tar.gz");
-    if folder.exists() {
-        fs::remove_dir_all(&folder)?;
-    }
     if archive.exists() {
         fs::remove_file(&archive)?;
     }
@@ -52,8 +49,9 @@ pub fn pack(project: &Project) -> Result<()> {
 
 /// Each file's name in the bundle, and where it is now.
 fn build_contents(project: &Project) -> Result<Vec<(PathBuf, PathBuf)>> {
-    let plugins = guests::build(project)?;
+    let mut plugins = guests::build(project)?;
     let artifacts = project.build_host(&["--bins", "--tests", "--examples"])?;
+    plugins.extend(ports::build(project, &cargo::executable(&artifacts, "bin", "warpcell")?)?);
     let script = project.root.join("host/xtask/bundle/run.sh");
     let mut contents = vec![("run.sh".into(), script)];
     for (name, kind, target) in [
@@ -64,6 +62,17 @@ fn build_contents(project: &Project) -> Result<Vec<(PathBuf, PathBuf)>> {
         ("tests/device-cuda", "lib", "warpcell_device_cuda"),
     ] {
         contents.push((name.into(), cargo::executable(&artifacts, kind, target)?));
+    }
+    if python::has_tools() {
+        contents.push(("warpcell.whl".into(), python::build_wheel(project)?));
+    }
+    for folder in
+        ["tests/python", "tests/releases/1.0.0", "tests/releases/1.0.0/wit", "host/python/examples"]
+    {
+        let files = fs::read_dir(project.root.join(folder))?
+            .flatten()
+            .filter(|entry| entry.path().is_file());
+        contents.extend(files.map(|file| (Path::new(folder).join(file.file_name()), file.path())));
     }
     for plugin in plugins {
         let name = plugin.file_name().context("a plugin has no name")?;

@@ -51,6 +51,11 @@ impl GuestToolchain {
         Ok(GuestToolchain::Conda(prefix.join("bin")))
     }
 
+    /// That of its programs, unless they are the usual ones.
+    pub fn folder(&self) -> Option<&Path> {
+        if let GuestToolchain::Conda(bin) = self { Some(bin) } else { None }
+    }
+
     pub fn cargo(&self) -> Result<Command> {
         match self {
             GuestToolchain::Host => Ok(cargo::command()),

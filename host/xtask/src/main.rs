@@ -6,9 +6,12 @@ mod checks;
 mod demo;
 mod guest_toolchain;
 mod guests;
+mod installs;
 mod kernels;
+mod ports;
 mod process;
 mod project;
+mod python;
 
 use std::process::ExitCode;
 
@@ -24,7 +27,9 @@ Tasks:
   test [ARG]...   Build the plugins and run all tests; each ARG goes to `cargo test`
   lint            Check formatting and run clippy on the host and the guests
   guests          Build each plugin to target/plugins/NAME.wasm
+  ports           Build the ports of heat to C and Python there too
   kernels         Compile each NAME.cu to NAME.ptx beside it (needs nvcc)
+  installs        Install from Git, from crates and from the wheel, and run a plugin with each
   gpu-bundle      Pack the command, plugins and tests for a GPU machine with no Rust";
 
 fn main() -> ExitCode {
@@ -49,6 +54,8 @@ fn run_task(arguments: &[&str]) -> Result<()> {
         ["test", extra @ ..] => checks::test(&project, extra),
         ["lint"] => checks::lint(&project),
         ["guests"] => guests::build(&project).map(drop),
+        ["ports"] => ports::build(&project, &project.build_cli()?).map(drop),
+        ["installs"] => installs::check(&project),
         ["kernels"] => kernels::compile_all(&project),
         ["gpu-bundle"] => bundle::pack(&project),
         [] | ["help" | "--help" | "-h"] => {

@@ -1,5 +1,6 @@
 //! Where the sources and the build outputs are.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -7,9 +8,8 @@ use anyhow::{Context, Result};
 
 use crate::cargo::{self, Artifact};
 
-/// Cargo unifies features over the selected packages, so every host build selects the same ones.
-/// Any other selection could compile wasmtime a second time.
-pub const HOST_SELECTION: [&str; 2] = ["--release", "--workspace"];
+/// Cargo unifies features over the selected packages, so every host build selects the same ones. Maturin builds the one left out.
+pub const HOST_SELECTION: [&str; 3] = ["--release", "--workspace", "--exclude=warpcell-python"];
 
 pub struct Project {
     pub root: PathBuf,
@@ -43,13 +43,23 @@ impl Project {
     }
 
     pub fn build_host(&self, targets: &[&str]) -> Result<Vec<Artifact>> {
-        cargo::build(self.cargo(), &[&HOST_SELECTION, targets].concat())
+        cargo::build(self.cargo(), &[&HOST_SELECTION[..], targets].concat())
     }
 
     /// Builds the `warpcell` command and returns its path.
     pub fn build_cli(&self) -> Result<PathBuf> {
         let artifacts = self.build_host(&["--bin", "warpcell"])?;
         cargo::executable(&artifacts, "bin", "warpcell")
+    }
+
+    /// An empty folder among the build's outputs.
+    pub fn fresh_folder(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.target.join(name);
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fs::create_dir_all(&folder)?;
+        Ok(folder)
     }
 
     /// `path` as one would type it in the root folder.

@@ -1,11 +1,14 @@
 //! `warpcell info`: what this machine offers, and the policy in effect.
 
+use clap::ValueEnum;
 use serde_json::{Value as Json, json};
-use warpcell::Device;
+use warpcell::{Device, Policy};
 
 use crate::failure::Result;
 use crate::invocation::Invocation;
+use crate::options::{Isolation, Language};
 use crate::report::{Report, value_to_json};
+use crate::toolchains;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -18,21 +21,46 @@ pub fn execute(invocation: &Invocation) -> Result<Report> {
     let devices: Vec<Json> =
         names.iter().map(|name| describe_device(name, &chosen, &mut lines)).collect();
 
-    lines.push(String::new());
     let has_gpu = names.iter().any(|name| name.starts_with("cuda"));
     let gpu_error = (!has_gpu).then(|| Device::open("cuda").err()).flatten();
-    if let Some(error) = &gpu_error {
-        push_paragraph(&mut lines, &format!("No GPU: {error}"));
-    }
     let nvrtc = Device::compiler_version();
-    match &nvrtc {
-        Ok(version) => lines.push(format!("NVRTC: {version}")),
-        Err(error) => push_paragraph(&mut lines, &format!("No NVRTC, so no .cu files: {error}")),
-    }
+    lines.extend(nvrtc.iter().flat_map(|version| [String::new(), format!("NVRTC: {version}")]));
 
     let settings = policy.settings();
     lines.extend([String::new(), "Policy".to_owned()]);
     lines.extend(settings.iter().map(|(key, v)| format!("  {key} = {v}")));
+
+    let mut missing = Vec::new();
+    missing.extend(
+        gpu_error
+            .iter()
+            .map(|error| ["a GPU", "--device cuda", error.message()].map(str::to_owned)),
+    );
+    missing.extend(
+        nvrtc
+            .as_ref()
+            .err()
+            .map(|error| ["NVRTC", ".cu files", error.message()].map(str::to_owned)),
+    );
+    if let Err(failure) = invocation.start_worker("cpu", Isolation::Process, Policy::default()) {
+        missing.push([
+            "a confined worker".into(),
+            "batch and --isolate process".into(),
+            failure.message,
+        ]);
+    }
+    let lacking = Language::value_variants()
+        .iter()
+        .map(|language| toolchains::of(*language))
+        .filter(|it| !it.is_present());
+    missing.extend(lacking.map(|it| [it.name, it.purpose, it.remedy].map(str::to_owned)));
+    lines.extend([
+        String::new(),
+        if missing.is_empty() { "Nothing is missing" } else { "Missing" }.into(),
+    ]);
+    for [what, purpose, remedy] in &missing {
+        push_paragraph(&mut lines, &format!("  {what}, for {purpose}\n    {remedy}"));
+    }
 
     let fields = vec![
         ("version", json!(VERSION)),
@@ -40,6 +68,7 @@ pub fn execute(invocation: &Invocation) -> Result<Report> {
         ("gpu_error", json!(gpu_error.as_ref().map(|e| e.message()))),
         ("nvrtc", json!(nvrtc.as_ref().ok())),
         ("nvrtc_error", json!(nvrtc.as_ref().err().map(|e| e.message()))),
+("missing", missing.iter().map(|[what, purpose, remedy]| json!({"what": what, "needed_for": purpose, "remedy": remedy})).collect()),
         ("policy", settings.into_iter().collect()),
     ];
     Ok(Report { fields, lines, ..Report::default() })

@@ -2,5 +2,6 @@
 
 pub mod check;
 pub mod info;
+pub mod new;
 pub mod single;
 pub mod test;

@@ -46,7 +46,7 @@ mod generated {
     pub type Executable = Entry<core::Executable>;
 
     wasmtime::component::bindgen!({
-        path: "../../wit",
+        path: "wit",
         world: "plugin",
         imports: { default: trappable },
         with: {

@@ -65,16 +65,19 @@ pub(super) fn keep_to_driver_files(has_gpu: bool) -> Result<(), String> {
     let mut readable: Vec<PathBuf> = READ_BY_ALL.iter().map(Into::into).collect();
     readable.extend(nvrtc::header_folders());
     readable.extend_from_slice(nvrtc::library_files());
-    let mut devices = Vec::new();
+    let mut writable = Vec::new();
     if has_gpu {
         readable.extend(READ_BY_DRIVER.iter().map(Into::into));
         let named = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
         for folder in env::split_paths(&named).chain(warpcell_device_cuda::driver_folder()) {
             readable.extend(entries(&folder, "libcuda").chain(entries(&folder, "libnv")));
         }
-        devices.extend(entries("/dev", "nvidia").chain(["/dev/dxg".into()]));
+        // The driver does not start unless it can name its threads.
+        writable.extend(
+            entries("/dev", "nvidia").chain(["/dev/dxg", "/proc/self/task"].map(Into::into)),
+        );
     }
-    restrict(readable, devices).map_err(|cause| format!("Landlock: {cause}"))
+    restrict(readable, writable).map_err(|cause| format!("Landlock: {cause}"))
 }
 
 /// Leaves this thread only these folders, to read.
@@ -82,9 +85,11 @@ pub(super) fn keep_thread_to(folders: impl Iterator<Item = PathBuf>) -> Result<(
     restrict(folders.collect(), Vec::new()).map_err(|cause| format!("Landlock: {cause}"))
 }
 
-fn restrict(readable: Vec<PathBuf>, devices: Vec<PathBuf>) -> Result<(), Box<dyn Error>> {
-    let (read, drive) =
-        (AccessFs::ReadFile | AccessFs::ReadDir, AccessFs::WriteFile | AccessFs::IoctlDev);
+fn restrict(readable: Vec<PathBuf>, writable: Vec<PathBuf>) -> Result<(), Box<dyn Error>> {
+    let (read, drive) = (
+        AccessFs::ReadFile | AccessFs::ReadDir,
+        AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev,
+    );
     // An older kernel enforces what it knows. What it lacks here, seccomp refuses.
     let ruleset = Ruleset::default()
         .handle_access(AccessFs::from_all(LANDLOCK))?
@@ -92,7 +97,7 @@ fn restrict(readable: Vec<PathBuf>, devices: Vec<PathBuf>) -> Result<(), Box<dyn
     let ruleset = ruleset.scope(Scope::from_all(LANDLOCK))?.create()?;
     let ruleset = ruleset
         .add_rules(path_beneath_rules(readable, read))?
-        .add_rules(path_beneath_rules(devices, read | drive))?;
+        .add_rules(path_beneath_rules(writable, read | drive))?;
     match ruleset.restrict_self()?.ruleset {
         RulesetStatus::NotEnforced => Err("this kernel lacks it, or has it turned off".into()),
         _ => Ok(()),
@@ -152,7 +157,14 @@ fn filter() -> Result<BpfProgram, Box<dyn Error>> {
         FREE_CALLS.iter().map(|call| (*call, Vec::new())).collect();
     rules.extend([
         (libc::SYS_clone, vec![when(0, MaskedEq(libc::CLONE_THREAD as u64), libc::CLONE_THREAD)?]),
-        (libc::SYS_openat, vec![when(2, MaskedEq((libc::O_CREAT | libc::O_TRUNC) as u64), 0)?]),
+        // An older Landlock lets a file be truncated by opening it to read.
+        (
+            libc::SYS_openat,
+            vec![
+                when(2, MaskedEq(libc::O_TRUNC as u64), 0)?,
+                when(2, MaskedEq(libc::O_ACCMODE as u64), libc::O_WRONLY)?,
+            ],
+        ),
         (libc::SYS_tgkill, vec![when(0, Eq, std::process::id() as i32)?]),
         (libc::SYS_prlimit64, vec![SeccompRule::new(vec![no_new_limit])?]),
         (

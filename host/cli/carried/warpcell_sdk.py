@@ -1,0 +1,1 @@
+../../../guests/python/warpcell_sdk.py

@@ -1,0 +1,115 @@
+//! Work that takes a while: it runs without the GIL, and ends as a Python result.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use std::{process, thread};
+
+use parking_lot::Mutex;
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use warpcell::Cancel;
+
+const PATROL: Duration = Duration::from_millis(10);
+
+pub fn raise(py: Python<'_>, error: &warpcell::Error, log: Vec<String>) -> PyErr {
+    let parts =
+        (error.status().as_str(), error.code(), error.message(), error.changed_loans(), log);
+    let made =
+        py.import("warpcell._errors").and_then(|errors| errors.call_method1("of_status", parts));
+    made.map_or_else(|other| other, PyErr::from_value)
+}
+
+/// A fork has none of the threads that enforce deadlines, and no usable CUDA context.
+fn refuse_a_fork() -> PyResult<()> {
+    static FIRST_PROCESS: OnceLock<u32> = OnceLock::new();
+    match *FIRST_PROCESS.get_or_init(process::id) == process::id() {
+        true => Ok(()),
+        false => Err(PyRuntimeError::new_err(
+            "Warpcell cannot be used after a fork; start processes with the `spawn` method",
+        )),
+    }
+}
+
+/// For work that cannot be cancelled.
+pub fn detached<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> warpcell::Result<T> + Send,
+) -> PyResult<T> {
+    refuse_a_fork()?;
+    py.detach(work).map_err(|error| raise(py, &error, Vec::new()))
+}
+
+#[derive(FromPyObject)]
+pub struct Controls<'py> {
+    timeout: Option<f64>,
+    /// Has `is_set`, as a `threading.Event` does.
+    cancel: Option<Bound<'py, PyAny>>,
+}
+
+/// What a `Call` or a `Launch` is given.
+#[derive(Clone, Default)]
+pub struct Hooks {
+    pub cancel: Cancel,
+    pub timeout: Option<Duration>,
+    lines: Arc<Mutex<Vec<String>>>,
+}
+
+impl Hooks {
+    pub fn log_sink(&self) -> impl Fn(&str) + Send + Sync + 'static {
+        let lines = self.lines.clone();
+        move |line| lines.lock().push(line.into())
+    }
+}
+
+impl Controls<'_> {
+    /// Gives the log too. Python handles a signal only on its own thread, so the work gets another.
+    pub fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(Hooks) -> warpcell::Result<T> + Send,
+    ) -> PyResult<(T, Vec<String>)> {
+        refuse_a_fork()?;
+        let timeout = self.timeout.map(Duration::try_from_secs_f64).transpose();
+        let hooks = Hooks {
+            timeout: timeout.map_err(|cause| PyValueError::new_err(format!("timeout: {cause}")))?,
+            ..Hooks::default()
+        };
+        let look_up = || {
+            if self
+                .cancel
+                .as_ref()
+                .map_or(Ok(false), |event| event.call_method0("is_set")?.is_truthy())?
+            {
+                hooks.cancel.cancel();
+            }
+            py.check_signals()
+        };
+        look_up()?;
+        let (sender, receiver) = mpsc::channel();
+        let (receiver, mut interruption) = (Mutex::new(receiver), None);
+        let result = thread::scope(|threads| {
+            let hooks_there = hooks.clone();
+            thread::Builder::new()
+                .name("warpcell-call".into())
+                .spawn_scoped(threads, move || drop(sender.send(work(hooks_there))))?;
+            loop {
+                match py.detach(|| receiver.lock().recv_timeout(PATROL)) {
+                    Err(RecvTimeoutError::Timeout) => {}
+                    ended => {
+                        return ended.map_err(|_| PyRuntimeError::new_err("the call panicked"));
+                    }
+                }
+                if let Err(error) = look_up() {
+                    hooks.cancel.cancel();
+                    interruption = Some(error);
+                }
+            }
+        });
+        let log = std::mem::take(&mut *hooks.lines.lock());
+        match interruption.map_or(result, Err)? {
+            Ok(value) => Ok((value, log)),
+            Err(error) => Err(raise(py, &error, log)),
+        }
+    }
+}

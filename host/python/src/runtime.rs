@@ -1,0 +1,114 @@
+//! A device with a policy, and the stream behind which its calls run.
+
+#![expect(unsafe_code, reason = "Python gives streams as numbers")]
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use warpcell::{DType, Device, Event, Launch, Policy, Stream, StreamHandle};
+
+use crate::blocking::{Controls, detached};
+use crate::plugin::{Plugin, describe_usage};
+use crate::tensor::Loan;
+
+#[derive(FromPyObject)]
+enum Argument {
+    Loan(Loan),
+    Scratch(u64),
+    Bytes(Vec<u8>),
+}
+
+#[derive(FromPyObject)]
+struct Request {
+    ptx: String,
+    name: String,
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared: u32,
+    repeat: u32,
+    arguments: Vec<Argument>,
+}
+
+#[pyclass(frozen)]
+pub struct Runtime {
+    pub runtime: warpcell::Runtime,
+    stream: Stream,
+}
+
+#[pymethods]
+impl Runtime {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        device: &str,
+        file: Option<PathBuf>,
+        settings: Vec<(String, String)>,
+        budget: Option<u64>,
+    ) -> PyResult<Self> {
+        detached(py, || {
+            let mut policy = file.map_or(Ok(Policy::default()), Policy::from_file)?;
+            settings.iter().try_for_each(|(key, value)| policy.set(key, value))?;
+            let runtime = budget.into_iter().fold(
+                warpcell::Runtime::new(Device::open(device)?, policy)?,
+                warpcell::Runtime::with_budget,
+            );
+            Ok(Self { stream: Stream::new(runtime.device(), 0)?, runtime })
+        })
+    }
+
+    fn device(&self) -> &str {
+        self.runtime.device().name()
+    }
+
+    fn stream(&self) -> u64 {
+        self.stream.handle().0
+    }
+
+    /// Holds later calls until this stream's work so far is done.
+    fn follow(&self, py: Python<'_>, stream: u64) -> PyResult<()> {
+        detached(py, || {
+            let (device, event) =
+                (self.runtime.device(), Event::new(self.runtime.device(), false)?);
+            // SAFETY: the Python caller vouches for its stream, which is used only here.
+            unsafe { Stream::import(device, StreamHandle(stream)) }?.record(&event)?;
+            self.stream.wait(&event)
+        })
+    }
+
+    fn load(&self, py: Python<'_>, wasm: &[u8], sha256: Option<&str>) -> PyResult<Plugin> {
+        let plugin = detached(py, || {
+            sha256
+                .map_or_else(|| self.runtime.load(wasm), |pin| self.runtime.load_pinned(wasm, pin))
+        })?;
+        Ok(Plugin { plugin, stream: self.stream.clone() })
+    }
+
+    fn compile_cuda(&self, py: Python<'_>, source: &str, path: PathBuf) -> PyResult<String> {
+        detached(py, || self.runtime.device().compile_cuda(source.as_bytes(), &path))
+    }
+
+    /// Gives the median time in seconds, the usage and the log.
+    fn launch<'py>(
+        &self,
+        py: Python<'py>,
+        request: Request,
+        controls: Controls<'py>,
+    ) -> PyResult<(f64, Bound<'py, PyDict>, Vec<String>)> {
+        let Request { ptx, name, grid, block, shared, repeat, arguments } = request;
+        let launch =
+            Launch::new(ptx, name).grid(grid).block(block).shared_bytes(shared).repeat(repeat);
+        let launch = arguments.iter().fold(launch, |launch, argument| match argument {
+            Argument::Loan(Loan(name, tensor, true)) => launch.lend_mut(name, &tensor.get().0),
+            Argument::Loan(Loan(name, tensor, false)) => launch.lend(name, &tensor.get().0),
+            Argument::Scratch(bytes) => launch.output("scratch", DType::U8, &[*bytes]),
+            Argument::Bytes(bytes) => launch.bytes(bytes),
+        });
+        let (launched, log) = controls.run(py, |hooks| {
+            let launch =
+                launch.on_stream(&self.stream).cancel_with(&hooks.cancel).on_log(hooks.log_sink());
+            self.runtime.launch(hooks.timeout.into_iter().fold(launch, Launch::timeout))
+        })?;
+        Ok((launched.kernel_time().as_secs_f64(), describe_usage(py, launched.usage())?, log))
+    }
+}

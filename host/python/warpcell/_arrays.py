@@ -1,0 +1,101 @@
+"""Other libraries' arrays and streams, on their way into a call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._errors import Refused
+from ._tensor import CUDA, MANAGED, PINNED, TYPE_STRINGS, Tensor
+
+Loan = tuple[str, _native.Tensor, bool]
+_DTYPES = {text: name for name, text in TYPE_STRINGS.items()}
+
+
+@dataclass(frozen=True)
+class Writable:
+    """What `writable` gives."""
+
+    array: object
+
+
+def writable(array: object) -> Writable:
+    """Lets the plugin or the kernel change this array in place. Any other is read-only to it."""
+    return Writable(array)
+
+
+def lend(runtime: _native.Runtime, name: str, given: object) -> Loan:
+    is_writable = isinstance(given, Writable)
+    array = given.array if isinstance(given, Writable) else given
+    try:
+        return name, _describe(runtime, array, is_writable), is_writable
+    except Refused as error:
+        raise Refused(error.code, f"`{name}`: {error.message}") from None
+
+
+def follow(runtime: _native.Runtime, stream: Any) -> None:
+    """Has the next call wait for a stream, given by its handle or as a library's object."""
+    if stream is None:
+        return
+    if hasattr(stream, "__cuda_stream__"):
+        stream = stream.__cuda_stream__()[1]
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if not isinstance(handle, int):
+        raise TypeError(f"a {type(stream).__name__} is not a CUDA stream")
+    if not runtime.device().startswith("cuda"):
+        raise Refused("bad-input", f"{runtime.device()} cannot wait for a CUDA stream")
+    runtime.follow(handle)
+
+
+def _describe(runtime: _native.Runtime, array: Any, is_writable: bool) -> _native.Tensor:
+    if isinstance(array, Tensor):
+        return array._native
+    if isinstance(array, np.ndarray):
+        if not is_writable:
+            array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+        return _from_interface(runtime, "host", array.__array_interface__, array)
+    if hasattr(array, "__dlpack__"):
+        return _from_dlpack(runtime, array)
+    if interface := getattr(array, "__cuda_array_interface__", None):
+        tensor = _from_interface(runtime, "device", interface, array)
+        follow(runtime, interface.get("stream"))
+        return tensor
+    raise TypeError(f"a {type(array).__name__} has neither DLPack nor __cuda_array_interface__")
+
+
+def _from_dlpack(runtime: _native.Runtime, array: Any) -> _native.Tensor:
+    kind, number = array.__dlpack_device__()
+    device = runtime.device()
+    is_foreign = device != f"cuda:{number}" if kind == CUDA else not device.startswith("cuda")
+    if kind in (CUDA, MANAGED) and is_foreign:
+        raise Refused("bad-input", f"the array is on cuda:{number}, not on {device}")
+    # Its library makes our stream wait for the work that it has queued.
+    order = {"stream": runtime.stream()} if kind in (CUDA, MANAGED) else {}
+    try:
+        capsule = array.__dlpack__(**order, max_version=(1, 1))
+    except TypeError:
+        capsule = array.__dlpack__(**order)
+    tensor = _native.Tensor.from_capsule(runtime, capsule)
+    # PyTorch says so here, and not in the capsule.
+    return tensor.seen_as("pinned") if kind == PINNED else tensor
+
+
+def _from_interface(
+    runtime: _native.Runtime, place: str, interface: Mapping[str, Any], owner: object
+) -> _native.Tensor:
+    shape, strides = tuple(interface["shape"]), interface.get("strides")
+    dtype = np.dtype(interface["typestr"])
+    if dtype.str not in _DTYPES or interface.get("mask") is not None:
+        raise Refused("bad-input", f"an array of {dtype}, or one with a mask, cannot be lent")
+    if strides is not None and 0 not in shape:
+        compact = (dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        if any(n > 1 and a != b for n, a, b in zip(shape, strides, compact, strict=True)):
+            raise Refused(
+                "bad-input", "the array has gaps or is not in C order; make it contiguous"
+            )
+    address, is_read_only = interface["data"]
+    data = (address or 0, bool(is_read_only))
+    return _native.Tensor.from_address(runtime, place, data, _DTYPES[dtype.str], shape, owner)

@@ -1,0 +1,89 @@
+"""A device and a policy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from threading import Event
+
+from . import _arrays, _native
+from ._kernel import Dimensions, Kernel
+from ._plugin import Controls, Plugin, Usage, as_text
+
+Policy = Mapping[str, object] | str | PathLike[str] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launched:
+    """`kernel_time` is the median device time of one launch, in seconds."""
+
+    kernel_time: float
+    usage: Usage
+    log: list[str]
+
+
+def settings_of(policy: Mapping[str, object], prefix: str = "") -> list[tuple[str, str]]:
+    settings = []
+    for key, value in policy.items():
+        if isinstance(value, Mapping):
+            settings += settings_of(value, f"{prefix}{key}.")
+        else:
+            settings.append((prefix + key, as_text(value)))
+    return settings
+
+
+class Runtime:
+    """Loads plugins and launches kernels on one device, under one policy. Threads may share it.
+
+    `device` is `auto`, `cuda[:N]` or `cpu[:PROFILE]`. `policy` is a TOML file, or keys such as
+    `{"memory.device": "1GiB"}`. `budget` limits the device bytes of all its instances together.
+    """
+
+    def __init__(
+        self, device: str = "auto", policy: Policy = None, *, budget: int | None = None
+    ) -> None:
+        if isinstance(policy, Mapping):
+            self._native = _native.Runtime(device, None, settings_of(policy), budget)
+        else:
+            self._native = _native.Runtime(device, policy, [], budget)
+
+    @property
+    def device(self) -> str:
+        """Its full name, such as `cuda:0` or `cpu:h100`."""
+        return self._native.device()
+
+    def load(self, plugin: str | PathLike[str] | bytes, *, sha256: str | None = None) -> Plugin:
+        """Compiles a plugin from its file or its bytes; with `sha256`, only if they have that."""
+        wasm = plugin if isinstance(plugin, bytes) else Path(plugin).read_bytes()
+        return Plugin(self._native, self._native.load(wasm, sha256))
+
+    def compile_cuda(self, source: str, path: str | PathLike[str] = "source.cu") -> str:
+        """Makes PTX with NVRTC. An `#include` can read any file, so trust the source."""
+        return self._native.compile_cuda(source, path)
+
+    def launch(
+        self,
+        kernel: Kernel,
+        arguments: Sequence[object],
+        *,
+        grid: Dimensions,
+        block: Dimensions | None = None,
+        shared: int | None = None,
+        repeat: int = 1,
+        timeout: float | None = None,
+        stream: object = None,
+        cancel: Event | None = None,
+    ) -> Launched:
+        """Runs a fenced kernel `repeat` times on the same arguments, and waits for it.
+
+        An argument is an array, a `writable` one, a NumPy or ctypes scalar, the bytes of a struct,
+        or `None` for a null pointer. A Triton kernel takes Python's numbers. The rest is as for
+        `Plugin.call`.
+        """
+        request = kernel._request(self._native, arguments, grid, block, shared, repeat)
+        _arrays.follow(self._native, stream)
+        time, usage, log = self._native.launch(request, Controls(timeout, cancel))
+        return Launched(kernel_time=time, usage=Usage(**usage), log=log)
+
+    def __repr__(self) -> str:
+        return f"Runtime({self.device!r})"

@@ -1,0 +1,83 @@
+//! Installs Warpcell in each way that a user can, in a temporary folder, and runs a plugin with each.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::process::Run;
+use crate::project::Project;
+use crate::{cargo, python};
+
+const CRATES: [&str; 7] = [
+    "warpcell-ptx",
+    "warpcell-device",
+    "warpcell-device-cpu",
+    "warpcell-device-cuda",
+    "warpcell-core",
+    "warpcell",
+    "warpcell-cli",
+];
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub fn check(project: &Project) -> Result<()> {
+    ensure!(python::has_tools(), "this needs maturin: {}", python::HOW_TO_GET_TOOLS);
+    let folder = tempfile::tempdir()?;
+    let folder = folder.path();
+    fs::copy(
+        project.root.join("tests/releases/1.0.0/explicit-graph.wasm"),
+        folder.join("plugin.wasm"),
+    )?;
+    let runs_a_plugin = |root: &str| {
+        eprintln!("Running a plugin with the install `{root}`");
+        Command::new(folder.join(root).join("bin/warpcell"))
+            .current_dir(folder)
+            .args(["run", "plugin.wasm"])
+            .run()
+    };
+    // Only the build folder is the checkout's, so that the dependencies are compiled once.
+    let install = |root: &str| {
+        let mut cargo = cargo::command();
+        cargo
+            .current_dir(folder)
+            .env("CARGO_TARGET_DIR", &project.target)
+            .args(["install", "--root", root]);
+        cargo
+    };
+
+    install("from-git")
+        .args(["--locked", "--git", &format!("file://{}", project.root.display()), "warpcell-cli"])
+        .run()?;
+    runs_a_plugin("from-git")?;
+
+    let mut from_crates = install("from-crates");
+    project
+        .cargo()
+        .args(["package", "--no-verify", "--allow-dirty"])
+        .args(CRATES.map(|name| format!("--package={name}")))
+        .run()?;
+    for name in CRATES {
+        let archive = project.target.join(format!("package/{name}-{VERSION}.crate"));
+        Command::new("tar").current_dir(folder).arg("-xzf").arg(archive).run()?;
+        let unpacked = folder.join(format!("{name}-{VERSION}"));
+        // The packages name each other by version, and no registry has them.
+        if name == "warpcell-cli" {
+            from_crates.arg("--path").arg(unpacked);
+        } else {
+            from_crates.arg(format!("--config=patch.crates-io.{name}.path={unpacked:?}"));
+        }
+    }
+    from_crates.run()?;
+    runs_a_plugin("from-crates")?;
+
+    install_wheel(&python::build_wheel(project)?, &folder.join("from-wheel"))?;
+    runs_a_plugin("from-wheel")?;
+    let call = "import warpcell; print(warpcell.Runtime().load('plugin.wasm').call().usage)";
+    Command::new(folder.join("from-wheel/bin/python")).current_dir(folder).args(["-c", call]).run()
+}
+
+fn install_wheel(wheel: &Path, environment: &Path) -> Result<()> {
+    Command::new("python3").args(["-m", "venv"]).arg(environment).run()?;
+    Command::new(environment.join("bin/pip")).args(["install", "--quiet"]).arg(wheel).run()
+}

@@ -1,0 +1,77 @@
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import FROZEN, PLUGINS
+
+import warpcell
+
+ray = pytest.importorskip("ray")
+pytest.importorskip("warpcell.ray")
+POLICY = {"workers.confine": False}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    ray.init(
+        address="local",
+        num_cpus=2,
+        include_dashboard=False,
+        _node_ip_address="127.0.0.1",
+        object_store_memory=100 << 20,
+    )
+    yield
+    ray.shutdown()
+
+
+def actors():
+    """The processes of this cluster's live actors."""
+    table = ray._private.state.actors().values()
+    return [actor["Pid"] for actor in table if actor["State"] == "ALIVE"]
+
+
+def test_no_job_is_lost_with_its_actor(tmp_path):
+    def job(number):
+        np.save(tmp_path / f"in{number}.npy", np.full(2, number, np.float32))
+        return {
+            "id": number,
+            "plugin": PLUGINS / "borrower.wasm",
+            "entry": "adds-late",
+            "params": {"milliseconds": 100},
+            "inputs": {"x": tmp_path / f"in{number}.npy"},
+            "outputs": {"x": tmp_path / f"out{number}.npy"},
+        }
+
+    verdicts, killed = [], []
+    for verdict in warpcell.ray.map(map(job, range(30)), device="cpu", policy=POLICY):
+        verdicts.append(verdict)
+        if len(verdicts) in (5, 15):
+            killed.append(actors()[0])
+            os.kill(killed[-1], signal.SIGKILL)
+    assert len(killed) == 2
+    assert sorted((it["id"], it["status"]) for it in verdicts) == [(n, "ok") for n in range(30)]
+    assert all(np.load(tmp_path / f"out{n}.npy").tolist() == [n + 1, n] for n in range(30))
+    deadline = time.monotonic() + 60
+    while actors():
+        assert time.monotonic() < deadline, "an actor was left running"
+        time.sleep(0.1)
+
+
+def test_the_verdicts_are_those_of_a_batch(runtime, tmp_path, monkeypatch):
+    for file in FROZEN.glob("*.*"):
+        (tmp_path / file.name).write_bytes(file.read_bytes())
+    monkeypatch.chdir(tmp_path)
+    verdicts = warpcell.ray.map("jobs.jsonl", device=runtime.device, policy="policy.toml")
+    expected = map(json.loads, Path("results.jsonl").read_text().splitlines())
+    keys = ("id", "status", "code", "values", "outputs", "mismatch", "line")
+    for now, then in zip(sorted(verdicts, key=lambda it: it["line"]), expected, strict=True):
+        assert [now.get(key) for key in keys] == [then.get(key) for key in keys]
+
+
+def test_a_bad_policy_stops_the_map():
+    with pytest.raises(warpcell.Refused, match="bad-policy"):
+        list(warpcell.ray.map([{"id": 0}], device="cpu", policy={"timeuot": 1}))
