@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value as Json, json};
-use warpcell::Device;
+use warpcell::{Device, Value};
 use warpcell_tests::{noise, plugin_path};
 
 use crate::processes::{self, CAN_LOOK};
@@ -19,7 +19,11 @@ pub fn add(suite: &mut Suite) {
     cases!(
         suite,
         EVERY_DEVICE,
-        [outputs_are_graded, a_timed_job_counts_every_stream_and_resets_its_inputs]
+        [
+            outputs_are_graded,
+            no_work_comes_before_the_clock,
+            a_timed_job_counts_every_stream_and_resets_its_inputs
+        ]
     );
     cases!(suite, EVERY_DEVICE, if Device::compiler_version().is_ok(), [compiler_errors_come_back_in_the_verdict]);
     cases!(suite, EVERY_DEVICE, if CAN_LOOK, [a_trusted_job_has_a_worker_of_its_own]);
@@ -29,6 +33,9 @@ pub fn add(suite: &mut Suite) {
         [a_bad_line_fails_alone, an_interrupted_batch_resumes, only_results_are_resumed_from]
     );
     cases!(suite, &["cpu"], if CAN_LOOK, [a_thousand_jobs_get_a_verdict_each, a_lost_job_can_be_tried_again]);
+    let is_hopper = Device::open("cuda")
+        .is_ok_and(|gpu| gpu.properties().contains(&("compute-capability", Value::Integer(90))));
+    cases!(suite, &["cuda"], if is_hopper && Device::compiler_version().is_ok(), [wgmma_is_graded_only_under_trust]);
     // It watches the whole card's free memory, so it runs only when asked for by itself.
     let is_alone = std::env::args().any(|word| word == THOUSAND_CASE);
     suite.add_if(suite.has_gpu && is_alone, THOUSAND_CASE, || {
@@ -276,6 +283,35 @@ fn a_trusted_job_has_a_worker_of_its_own(device: &'static str) {
         }
         assert!(child.wait().unwrap().success() && workers.len() == kept, "{workers:?}");
     }
+}
+
+fn wgmma_is_graded_only_under_trust(device: &'static str) {
+    let folder = prepared(device);
+    folder.write("k.cu", include_str!("../kernels/warpgroup.cu"));
+    folder.write("k.ptx", include_str!("../kernels/warpgroup.ptx"));
+    folder.write("16.npy", f32_npy(&[512], &[16.0; 512]));
+    let job = json!({"kernel": "multiply_ones", "block": 128, "args": ["out=p:f32:512"], "expect": {"p": "16.npy"}, "time": true});
+    write_jobs(
+        &folder,
+        &["k.cu", "k.ptx"].map(|source| kernel_job(with(job.clone(), json!({"source": source})))),
+    );
+    for (trust, expected) in [(false, "kernel-refused"), (true, "ok")] {
+        let verdicts = parse(
+            &batch(&folder, &format!("jobs.jsonl --set kernels.trust={trust}"))
+                .output()
+                .unwrap()
+                .stdout,
+        );
+        assert_eq!(Vec::from_iter(verdicts.iter().map(code)), [expected; 2], "{verdicts:?}");
+    }
+}
+
+fn no_work_comes_before_the_clock(device: &'static str) {
+    let jobs = [false, true].map(|time| json!({"plugin": "early-bird.wasm", "time": time}));
+    assert_eq!(
+        Vec::from_iter(run(&Folder::with_plugin(device, "early-bird"), &jobs).iter().map(code)),
+        ["ok", "trap"]
+    );
 }
 
 fn a_lost_job_can_be_tried_again(device: &'static str) {

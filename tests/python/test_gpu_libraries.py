@@ -12,7 +12,7 @@ from conftest import load
 import warpcell
 from warpcell import writable
 
-cupy, torch = pytest.importorskip("cupy"), pytest.importorskip("torch")
+cupy, torch, triton = map(pytest.importorskip, ["cupy", "torch", "triton"])
 SPIN_CYCLES = 200_000_000  # About a tenth of a second.
 
 
@@ -115,6 +115,24 @@ def test_a_gpus_array_is_refused_on_the_cpu_device(gpu):
     for given in (x, by_interface(x)):
         with pytest.raises(warpcell.Refused, match="cpu:h100"):
             load(warpcell.Runtime("cpu"), "borrower").call(inputs={"x": given})
+
+
+def test_tensor_maps_run_only_under_trust(gpu):
+    if torch.cuda.get_device_capability()[0] < 9:
+        pytest.skip("this GPU has no tensor maps")
+
+    @triton.jit
+    def square(y, x):
+        tile = triton.language.make_tensor_descriptor(x, [64, 64], [64, 1], [64, 64]).load([0, 0])
+        at = triton.language.arange(0, 64)
+        triton.language.store(y + 64 * at[:, None] + at[None, :], triton.language.dot(tile, tile))
+
+    x, y = torch.ones(64, 64, device="cuda").half(), torch.zeros(64, 64, device="cuda")
+    kernel = warpcell.Kernel.from_triton(square.warmup(y, x, grid=(1,)))
+    with pytest.raises(warpcell.Refused, match="kernel-refused"):
+        gpu.launch(kernel, [writable(y), x], grid=1)
+    warpcell.Runtime("cuda", {"kernels.trust": True}).launch(kernel, [writable(y), x], grid=1)
+    assert "tensormap" in kernel.ptx and (y == 64).all()
 
 
 def test_the_example_grades_three_kernels(gpu):

@@ -32,18 +32,18 @@ impl Courier {
         Self { mailbox, run: 0, sent: 0, route: None }
     }
 
-    /// The context is current.
     pub fn launch(&mut self, lane: Lane, kernel: KernelCall) -> Result<()> {
+        let at_once = |kernel| lane.gpu.context.enter().and_then(|_current| lane.launch(&kernel));
         self.run = self.run.saturating_add(1);
         if self.run == RUN && self.route.is_none() && *HAS_SPARE_CORES {
             self.route = self.mailbox.clone().and_then(|mailbox| start(lane, mailbox));
         }
         let Some((sender, _)) = self.route.as_ref().filter(|_| self.run >= RUN) else {
-            return lane.launch(&kernel);
+            return at_once(kernel);
         };
         match sender.send(kernel) {
             Ok(()) => self.sent += 1,
-            Err(mpsc::SendError(kernel)) => lane.launch(&kernel)?,
+            Err(mpsc::SendError(kernel)) => at_once(kernel)?,
         }
         Ok(())
     }

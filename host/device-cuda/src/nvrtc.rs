@@ -151,6 +151,7 @@ pub fn compile(
     path: &Path,
     includes: Includes,
     compute_capability: u32,
+    is_trusted: bool,
 ) -> Result<String> {
     let name = path.display().to_string();
     let not_text =
@@ -164,7 +165,10 @@ pub fn compile(
     let beside =
         (includes == Includes::Beside).then(|| beside.unwrap_or(Path::new(".")).to_owned());
     let folders = beside.into_iter().chain(header_folders());
-    let mut options = vec![format!("-arch=compute_{compute_capability}"), "-lineinfo".into()];
+    // This opens up what only one architecture has, such as `wgmma`. The fence refuses all of that.
+    let suffix = if is_trusted && compute_capability >= 90 { "a" } else { "" };
+    let mut options =
+        vec![format!("-arch=compute_{compute_capability}{suffix}"), "-lineinfo".into()];
     options.extend(
         folders.filter(|folder| folder.is_dir()).map(|folder| format!("-I{}", folder.display())),
     );

@@ -221,7 +221,6 @@ impl Stream for CudaStream {
     fn submit(&mut self, op: &Op, watch: &Watch) -> Result<()> {
         let Lane { gpu, raw } = self.lane;
         if let Op::Launch(launch) = op {
-            let _current = gpu.context.enter()?;
             return self.courier.launch(self.lane, KernelCall::new(launch)?);
         }
         let _current = self.enter()?;

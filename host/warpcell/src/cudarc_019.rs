@@ -80,10 +80,10 @@ impl Tensor {
             Ok(slice) => return Ok(slice),
             Err(tensor) => tensor,
         };
-        let is_result = |memory: &Box<dyn Memory>| memory.address() == tensor.address();
+        let result = tensor.owner.downcast_ref::<Box<dyn Memory>>().map(|memory| memory.address());
         let fits = (tensor.dtype(), tensor.place(), tensor.device.0.context())
             == (T::DTYPE, Place::Device, stream.context().cu_ctx() as u64);
-        if !fits || T::DTYPE == DType::Bool || !tensor.owner.downcast_ref().is_some_and(is_result) {
+        if !fits || T::DTYPE == DType::Bool || result != Some(tensor.address()) {
             return Err(tensor);
         }
         let mut bare = (*tensor).clone();

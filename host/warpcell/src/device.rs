@@ -8,6 +8,7 @@ use warpcell_core::{Meter, Scope, choices, quoted};
 use warpcell_device::{self as inner, Capability, ensure, error};
 use warpcell_device_cpu as cpu;
 use warpcell_device_cuda as cuda;
+use warpcell_device_cuda::nvrtc::Includes;
 
 use crate::{ContextHandle, Result, Value};
 
@@ -97,12 +98,17 @@ impl Device {
     /// source in messages, and its folder is searched for includes. An `#include` can read any
     /// file, so compile only source that you trust.
     pub fn compile_cuda(&self, source: &[u8], path: &Path) -> Result<String> {
-        Ok(cuda::nvrtc::compile(
-            source,
-            path,
-            cuda::nvrtc::Includes::Beside,
-            self.0.info().compute_capability,
-        )?)
+        Ok(self.compile(source, path, Includes::Beside, false)?)
+    }
+
+    pub(crate) fn compile(
+        &self,
+        source: &[u8],
+        path: &Path,
+        includes: Includes,
+        is_trusted: bool,
+    ) -> inner::Result<String> {
+        cuda::nvrtc::compile(source, path, includes, self.0.info().compute_capability, is_trusted)
     }
 
     /// The version of NVRTC, or how to get it.

@@ -136,8 +136,8 @@ unsafe fn import(device: &Device, given: &Description, owner: Imported) -> Resul
     let count = count.ok_or_else(|| {
         error!(BadInput, "a tensor has up to {MAX_DIMENSIONS} dimensions, not {dimensions}")
     })?;
-    // SAFETY: a list that is not null has a number for each dimension.
     let list = |start: *const i64| {
+        // SAFETY: a list that is not null has a number for each dimension.
         (!start.is_null() && count > 0).then(|| unsafe { slice::from_raw_parts(start, count) })
     };
     let shape: Vec<u64> =

@@ -40,7 +40,7 @@ impl State {
                 "the instance has ended; make a new one. It ended because: {cause}"
             )
         };
-        self.running.as_mut().map_err(|cause| ended(cause))
+        self.running.as_mut().map_err(ended)
     }
 
     /// Takes a call from its entry's return to its end.

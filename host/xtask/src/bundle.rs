@@ -12,7 +12,7 @@ use crate::{cargo, guests, ports, python};
 
 const NAME: &str = "gpu-bundle";
 const MIB: u64 = 1 << 20;
-const SIZE_LIMIT: u64 = 60 * MIB;
+const SIZE_LIMIT: u64 = 50 * MIB;
 
 pub fn pack(project: &Project) -> Result<()> {
     let contents = build_contents(project)?;
@@ -51,7 +51,9 @@ pub fn pack(project: &Project) -> Result<()> {
 fn build_contents(project: &Project) -> Result<Vec<(PathBuf, PathBuf)>> {
     let mut plugins = guests::build(project)?;
     let artifacts = project.build_host(&["--bins", "--tests", "--examples"])?;
-    plugins.extend(ports::build(project, &cargo::executable(&artifacts, "bin", "warpcell")?)?);
+    let ports = ports::build(project, &cargo::executable(&artifacts, "bin", "warpcell")?)?;
+    // With its interpreter, this one would pass the limit.
+    plugins.extend(ports.into_iter().filter(|port| !port.ends_with("heat-python.wasm")));
     let script = project.root.join("host/xtask/bundle/run.sh");
     let mut contents = vec![("run.sh".into(), script)];
     for (name, kind, target) in [

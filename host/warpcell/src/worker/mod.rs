@@ -17,6 +17,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use warpcell_device::error;
+use warpcell_device_cuda::nvrtc::Includes;
 
 use crate::job::{Executor, Order, Task};
 use crate::{Job, Observed, Output, Policy, Result, Runtime, Value};
@@ -61,10 +62,10 @@ impl Worker {
 
     /// Runs jobs in this process instead. An `#include` can then read any file.
     pub fn in_process(runtime: Runtime) -> Self {
-        let device = runtime.device.clone();
+        let (device, is_trusted) = (runtime.device.clone(), runtime.policy.trust_kernels);
         let names = [device.name().into(), device.description().into()];
         let compile = Arc::new(move |source: &[u8], path: &Path| {
-            device.compile_cuda(source, path).map_err(|error| error.0)
+            device.compile(source, path, Includes::Beside, is_trusted)
         });
         Self { device: names, kind: Kind::Here(Box::new(Executor::new(runtime, compile))) }
     }

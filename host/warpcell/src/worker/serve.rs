@@ -103,7 +103,7 @@ fn open(setup: Setup) -> Result<(Executor, Ready)> {
         device: [device.name().into(), device.description().into()],
         gap: files.clone().or(calls),
     };
-    let compile = compiler(device.0.info().compute_capability, files.is_none());
+    let compile = compiler(device.clone(), policy.0.trust_kernels, files.is_none());
     let (mut runtime, for_plugins) =
         (Runtime::new(device, policy).map_err(|error| error.0)?, compile.clone());
     runtime.compiler = Some(Arc::new(move |source| for_plugins(source, Path::new("source.cu"))));
@@ -111,7 +111,7 @@ fn open(setup: Setup) -> Result<(Executor, Ready)> {
 }
 
 /// Each source gets a thread that can open nothing but the headers.
-fn compiler(compute_capability: u32, confines: bool) -> Compile {
+fn compiler(device: Device, is_trusted: bool, confines: bool) -> Compile {
     Arc::new(move |source, path| {
         nvrtc::version()?;
         let compile = || {
@@ -119,7 +119,7 @@ fn compiler(compute_capability: u32, confines: bool) -> Compile {
                 confine::keep_thread_to(nvrtc::header_folders())
                     .map_err(|gap| error!(NoConfinement, "cannot confine the compiler: {gap}"))?;
             }
-            nvrtc::compile(source, path, Includes::Nowhere, compute_capability)
+            device.compile(source, path, Includes::Nowhere, is_trusted)
         };
         thread::scope(|threads| {
             let thread = thread::Builder::new()

@@ -13,12 +13,15 @@ use super::{Failure, Form, nonsense, receive_blob};
 use crate::array::byte_size;
 use crate::{BufferPages, MemorySample, Observed, Operation, Output, Value};
 
+/// Its kind, name, stream, bytes and time.
+type OperationParts = (Word, String, u64, u64, Option<Range<Duration>>);
+
 #[derive(Serialize, Deserialize)]
 pub(in crate::worker) struct Verdict {
     pub is_reusable: bool,
     result: Result<Outputs, Failure>,
     #[serde(deserialize_with = "bounded")]
-    operations: Vec<(Word, String, u64, u64, Option<Range<Duration>>)>,
+    operations: Vec<OperationParts>,
     #[serde(deserialize_with = "bounded")]
     pages: Vec<(String, Word, [u64; 5])>,
     #[serde(deserialize_with = "bounded")]
