@@ -1,11 +1,13 @@
 #include "warpcell.h"
 
 #include <errno.h>
+#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <wasi/api.h>
+#include <wchar.h>
 
 // The host takes at most 64 MiB at a time.
 enum { PIECE_BYTES = 16 << 20 };
@@ -25,6 +27,29 @@ static void *resized(void *memory, size_t size) {
     return memory;
 }
 
+// The host takes only UTF-8, and traps on anything else. This puts `?` for each byte that is not.
+static bindings_string_t *mended(bindings_string_t *string) {
+    for (size_t at = 0; at < string->len;) {
+        size_t size = mbrlen((char *)string->ptr + at, string->len - at, &(mbstate_t){0});
+        if (size > 4) string->ptr[at] = '?';
+        at += size && size <= 4 ? size : 1;
+    }
+    return string;
+}
+
+static char line[4096];
+static size_t line_length;
+
+static void end_line(void) {
+    warpcell_gpu_call_log(mended(&(bindings_string_t){(uint8_t *)line, line_length}));
+    line_length = 0;
+}
+
+__attribute__((constructor)) static void set_up_libc(void) {
+    setlocale(LC_CTYPE, "C.UTF-8");
+    setvbuf(stdout, NULL, _IONBF, 0);
+}
+
 // Errors
 
 bool wc_ok(void) { return !has_failed; }
@@ -34,15 +59,15 @@ bool wc_settle_(bool has_succeeded) {
     return has_succeeded;
 }
 
-#define DEFINE_ENDING(name, kind)                                                    \
-    void name(const char *format, ...) {                                             \
-        char message[1024];                                                          \
-        va_list arguments;                                                           \
-        va_start(arguments, format);                                                 \
-        vsnprintf(message, sizeof message, format, arguments);                       \
-        va_end(arguments);                                                           \
-        if (wc_ok()) wc_error_ = warpcell_gpu_errors_static_error_##kind(TEXT(message)); \
-        has_failed = true;                                                           \
+#define DEFINE_ENDING(name, kind)                                                                \
+    void name(const char *format, ...) {                                                         \
+        char message[1024];                                                                      \
+        va_list arguments;                                                                       \
+        va_start(arguments, format);                                                             \
+        vsnprintf(message, sizeof message, format, arguments);                                   \
+        va_end(arguments);                                                                       \
+        if (wc_ok()) wc_error_ = warpcell_gpu_errors_static_error_##kind(mended(TEXT(message))); \
+        has_failed = true;                                                                       \
     }
 DEFINE_ENDING(wc_fail, failed)
 DEFINE_ENDING(wc_bad_input, bad_input)
@@ -68,8 +93,8 @@ void wc_keep_all(void) { held_count = 0; }
 
 static void release_memory(intptr_t memory) { free((void *)memory); }
 
-#define DEFINE_RELEASE(interface, type)                                                                  \
-    static void release_##type(intptr_t handle) {                                                        \
+#define DEFINE_RELEASE(interface, type)                                                                    \
+    static void release_##type(intptr_t handle) {                                                          \
         warpcell_gpu_##interface##_##type##_drop_own((warpcell_gpu_##interface##_own_##type##_t){handle}); \
     }
 DEFINE_RELEASE(memory, buffer)
@@ -80,10 +105,10 @@ DEFINE_RELEASE(graphs, graph)
 DEFINE_RELEASE(graphs, executable)
 
 // Calls a function that makes a handle, and holds that.
-#define MAKE(interface, type, function, ...)                                                \
-    ({                                                                                      \
-        warpcell_gpu_##interface##_own_##type##_t made = {0};                               \
-        WC_TRY(warpcell_gpu_##interface##_##function, ##__VA_ARGS__, &made);                \
+#define MAKE(interface, type, function, ...)                                                 \
+    ({                                                                                       \
+        warpcell_gpu_##interface##_own_##type##_t made = {0};                                \
+        WC_TRY(warpcell_gpu_##interface##_##function, ##__VA_ARGS__, &made);                 \
         (warpcell_gpu_##interface##_borrow_##type##_t){hold(release_##type, made.__handle)}; \
     })
 
@@ -100,15 +125,15 @@ const char *wc_param(const char *name, const char *otherwise) {
     return warpcell_gpu_call_param(TEXT(name), &value) ? terminated(value) : otherwise;
 }
 
-#define DEFINE_PARAM(type, function, parse, what)                                                       \
-    type function(const char *name, type otherwise) {                                                   \
-        const char *text = wc_param(name, NULL);                                                        \
-        if (!text) return otherwise;                                                                    \
-        char *end;                                                                                      \
-        errno = 0;                                                                                      \
-        type value = parse;                                                                             \
+#define DEFINE_PARAM(type, function, parse, what)                                                        \
+    type function(const char *name, type otherwise) {                                                    \
+        const char *text = wc_param(name, NULL);                                                         \
+        if (!text) return otherwise;                                                                     \
+        char *end;                                                                                       \
+        errno = 0;                                                                                       \
+        type value = parse;                                                                              \
         if (errno || end == text || *end) wc_bad_input("parameter `%s` is `%s`, not " what, name, text); \
-        return wc_ok() ? value : 0;                                                                     \
+        return wc_ok() ? value : 0;                                                                      \
     }
 DEFINE_PARAM(int64_t, wc_param_integer, strtoll(text, &end, 10), "a whole number")
 DEFINE_PARAM(double, wc_param_number, strtod(text, &end), "a number")
@@ -243,7 +268,7 @@ static bool run(bool is_test, bindings_string_t name, wc_error *error) {
     has_failed = false;
     if (at < export_counts[is_test]) exports[is_test][at].function();
     else wc_bad_input("there is no `%s`", wanted);
-    fflush(stdout);
+    if (line_length) end_line();
     while (held_count) --held_count, held[held_count].release(held[held_count].thing);
     *error = wc_error_;
     return wc_ok();
@@ -257,21 +282,18 @@ bool exports_warpcell_gpu_entries_run(bindings_string_t *name, wc_error *error) 
 
 bool exports_warpcell_gpu_tests_run(bindings_string_t *name, wc_error *error) { return run(true, *name, error); }
 
-// libc's stdio calls these. Left undefined they would be imports of WASI 0.1, which the host refuses.
+// libc calls these. Left undefined they would be imports of WASI 0.1, which the host refuses.
 
 int32_t __imported_wasi_snapshot_preview1_fd_write(int32_t file, int32_t parts, int32_t count, int32_t written) {
-    static char line[4096];
-    static size_t length;
     size_t total = 0;
     (void)file;
     for (const __wasi_ciovec_t *part = (const __wasi_ciovec_t *)parts; count--; total += part++->buf_len) {
         for (size_t at = 0; at < part->buf_len; ++at) {
             uint8_t byte = part->buf[at];
-            // The log takes only UTF-8, and a cut or a stray byte would trap.
-            if (byte != '\n') line[length++] = byte < 0x80 ? byte : '?';
-            if (byte != '\n' && length < sizeof line) continue;
-            warpcell_gpu_call_log(&(bindings_string_t){(uint8_t *)line, length});
-            length = 0;
+            // A long line is cut between two characters.
+            bool is_full = line_length == sizeof line || (line_length + 4 > sizeof line && (byte & 0xc0) != 0x80);
+            if (byte == '\n' || is_full) end_line();
+            if (byte != '\n') line[line_length++] = byte;
         }
     }
     *(size_t *)written = total;
@@ -285,3 +307,13 @@ int32_t __imported_wasi_snapshot_preview1_fd_fdstat_get(int32_t file, int32_t ou
 int32_t __imported_wasi_snapshot_preview1_fd_seek(int32_t file, int64_t offset, int32_t from, int32_t out) {
     return (void)file, (void)offset, (void)from, (void)out, __WASI_ERRNO_SPIPE;
 }
+
+void __imported_wasi_snapshot_preview1_proc_exit(int32_t code) {
+    char message[48];
+    snprintf(message, sizeof message, "the plugin called exit(%d)", code);
+    warpcell_gpu_call_abort(TEXT(message));
+}
+
+int32_t __imported_wasi_snapshot_preview1_environ_sizes_get(int32_t count, int32_t bytes) { return *(size_t *)count = *(size_t *)bytes = 0; }
+
+int32_t __imported_wasi_snapshot_preview1_environ_get(int32_t names, int32_t text) { return (void)names, (void)text, 0; }

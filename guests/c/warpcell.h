@@ -82,7 +82,7 @@ extern wc_error wc_error_;
 bool wc_settle_(bool has_succeeded);
 void wc_export_(const char *name, void (*function)(void), bool is_test);
 void wc_launch_(wc_stream stream, wc_kernel kernel, wc_geometry geometry, wc_argument *arguments, size_t count);
-#define WC_EXPORT_(name, is_test)                                                                          \
-    static void name(void);                                                                                \
+#define WC_EXPORT_(name, is_test)                                                                         \
+    static void name(void);                                                                               \
     __attribute__((constructor)) static void wc_export_##name(void) { wc_export_(#name, name, is_test); } \
     static void name(void)

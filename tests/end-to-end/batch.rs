@@ -208,7 +208,9 @@ fn outputs_are_graded(device: &'static str) {
         &folder,
         &[
             plugin_job(json!({"expect": {"x": "near.npy"}, "outputs": {"x": "wrong.npy"}})),
-            plugin_job(json!({"expect": {"x": "near.npy"}, "atol": 0.5})),
+            plugin_job(
+                json!({"expect": {"x": "near.npy"}, "atol": 0.5, "outputs": {"x": "wrong.npy"}, "save": false}),
+            ),
             plugin_job(json!({"expect": {"x": "near.npy"}, "rtol": 0.34})),
             plugin_job(json!({"expect": {"x": "flat.npy"}})),
             plugin_job(json!({"expect": {"y": "1.npy"}})),
@@ -225,7 +227,7 @@ fn outputs_are_graded(device: &'static str) {
         verdicts[0]["mismatch"],
         json!({"output": "x", "count": 2, "index": [1, 0], "actual": 1.0, "expected": 1.5})
     );
-    assert!(!folder.path("wrong.npy").exists());
+    assert!(!folder.path("wrong.npy").exists() && verdicts[1]["outputs"]["x"]["file"].is_null());
 }
 
 fn a_timed_job_counts_every_stream_and_resets_its_inputs(device: &'static str) {

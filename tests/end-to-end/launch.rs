@@ -21,7 +21,7 @@ pub fn add(suite: &mut Suite) {
     );
 
     let has_compiler = Device::compiler_version().is_ok();
-    cases!(suite, EVERY_DEVICE, if has_compiler, [compiles_cuda]);
+    cases!(suite, EVERY_DEVICE, if has_compiler, [compiles_cuda, has_the_names_of_the_standard_headers]);
     suite.add_if(!has_compiler, "launch::says_how_to_get_a_compiler", || {
         let folder = prepared("cpu");
         folder
@@ -100,4 +100,20 @@ fn compiles_cuda(device: &'static str) {
     folder
         .run("launch bad.cu f --grid 1 --block 1")
         .assert_ends("refused compile-error", &["bad.cu(2)", "missing"]);
+}
+
+fn has_the_names_of_the_standard_headers(device: &'static str) {
+    let folder = Folder::new(device);
+    let standard = "stdint.h cstdint stdio.h math.h cmath float.h assert.h limits.h stdlib.h";
+    let cudas = "cuda.h cuda_runtime.h cuda_fp16.h mma.h cuda/std/limits cuda/std/cmath cooperative_groups.h";
+    let kernel = "__global__ void k(float* y) { assert(y); std::uint64_t n = INT_MAX; y[0] = n; y[1] = -INFINITY; y[2] = FLT_MAX; y[3] = std::floor(M_PI); }";
+    for headers in [standard.into(), format!("{standard} {cudas}"), format!("{cudas} {standard}")] {
+        folder.write(
+            "k.cu",
+            headers.split(' ').map(|name| format!("#include <{name}>\n")).collect::<String>()
+                + kernel,
+        );
+        folder.run("launch k.cu k --grid 1 --block 1 out=y.npy:f32:4").assert_ok();
+        assert_eq!(y(&folder), [i32::MAX as f32, f32::NEG_INFINITY, f32::MAX, 3.0]);
+    }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use warpcell::{Array, Call};
+use warpcell::{Array, Call, Device};
 use warpcell_tests::{built_plugin, noise, plugin_path, runtime};
 
 use crate::support::{Folder, parse_npy};
@@ -33,6 +33,7 @@ pub fn add(suite: &mut Suite) {
             );
         }
     }
+    cases!(suite, &["cpu"], if guest_tools.is_some() && built_plugin("heat-c").is_some(), [the_text_of_c_arrives_whole]);
     cases!(
         suite,
         &["cpu"],
@@ -51,12 +52,8 @@ fn a_new_plugin_builds_and_passes(language: &str, guest_tools: &Path) {
     for variable in ["CARGO", "CARGO_TARGET_DIR", "RUSTC"] {
         command.env_remove(variable);
     }
-    let built = command
-        .args(["-c", build])
-        .current_dir(folder.path("made/here"))
-        .env("PATH", path)
-        .output()
-        .unwrap();
+    command.args(["-c", build]).current_dir(folder.path("made/here")).env("PATH", path);
+    let built = command.output().unwrap();
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
 
     let readme = fs::read_to_string(folder.path("made/here/README.md")).unwrap();
@@ -74,6 +71,20 @@ fn a_new_plugin_builds_and_passes(language: &str, guest_tools: &Path) {
     run("--param count=few").assert_ends("refused bad-input", &["`count` is `few`"]);
     run("--param count=1000 --set memory.device=1KiB")
         .assert_ends("limit quota-exceeded", &["memory.device"]);
+
+    // A changed kernel is never passed over.
+    let kernel = folder.path(if language == "rust" {
+        "made/here/src/kernel.cu"
+    } else {
+        "made/here/kernel.cu"
+    });
+    fs::write(&kernel, fs::read_to_string(&kernel).unwrap().replace("i < count", "i <= count"))
+        .unwrap();
+    if command.output().unwrap().status.success() {
+        run("").assert_ends("fault out-of-bounds", &["kernel.cu:3"]);
+    } else {
+        assert!(Device::compiler_version().is_err(), "it has a compiler");
+    }
 }
 
 fn a_port_agrees_with_heat(device: &'static str, language: &str) {
@@ -99,6 +110,38 @@ fn a_port_agrees_with_heat(device: &'static str, language: &str) {
     }
     assert_eq!(instance.call(Call::new()).unwrap_err().code(), "not-found");
     port.call(Call::new().test(&port.tests().unwrap()[0])).unwrap();
+}
+
+fn the_text_of_c_arrives_whole(device: &'static str) {
+    let folder = Folder::new(device);
+    folder.run("new . --lang c").assert_ok();
+    let source = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include "warpcell.h"
+        WC_ENTRY(prints) { printf("größe \xe9 \xed\xa0\x80\n%4095s温", ""); }
+        WC_ENTRY(fails) { wc_fail("%.3s", "größe"); }
+        WC_ENTRY(exits) { puts("one"), fputs("two\n", stderr), puts("three"), exit(3); }
+    "#;
+    folder.write("plugin.c", source);
+    assert!(
+        Command::new("make")
+            .arg("--silent")
+            .current_dir(folder.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+    let run = |entry: &str| folder.run(&format!("run plugin.wasm --entry {entry}"));
+    let log = run("prints").assert_ok().stderr;
+    assert!(log.starts_with("größe ? ???\n") && log.contains("温\n"), "{log}");
+    run("fails").assert_ends("failed plugin-failed", &["gr?"]);
+    assert!(
+        run("exits")
+            .assert_ends("fault trap", &["exit(3)"])
+            .stderr
+            .starts_with("one\ntwo\nthree\n")
+    );
 }
 
 fn new_overwrites_nothing(device: &'static str) {

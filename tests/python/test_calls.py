@@ -36,7 +36,7 @@ def test_heat_agrees_with_numpy(runtime):
         grid[1:-1, 1:-1] = (grid[:-2, 1:-1] + grid[2:, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:]) / 4
     for result in (np.asarray(output["grid"]), np.from_dlpack(output["grid"])):
         np.testing.assert_allclose(result, grid, atol=1e-6)
-    assert output.usage.launches == 7
+    assert output.usage.launches == 7 and "grid" in output
 
 
 @pytest.mark.parametrize("wrap", [lambda it: it, OnlyDLPack, OnlyLegacyDLPack])

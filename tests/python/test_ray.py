@@ -72,6 +72,26 @@ def test_the_verdicts_are_those_of_a_batch(runtime, tmp_path, monkeypatch):
         assert [now.get(key) for key in keys] == [then.get(key) for key in keys]
 
 
+def test_a_bad_job_fails_alone_and_files_are_kept(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("private.npy").touch(0o600)
+    good = {"plugin": PLUGINS / "borrower.wasm", "entry": "makes", "params": {"len": 1}}
+    cases = [
+        ({"outputs": {"y": "private.npy/y.npy"}}, "not-found"),
+        ({"outputs": {"y": "new/"}}, "bad-input"),
+        ({"outputs": {"y": "a.npy", "z": "./a.npy"}}, "usage"),
+        ({"params": {(1, 2): 3}}, "bad-input"),
+        ({"inputs": 5}, "bad-input"),
+        ({"outputs": {"y": os.devnull}}, None),
+        ({"outputs": {"y": "private.npy"}}, None),
+    ]
+    jobs = [good | more | {"id": at} for at, (more, _) in enumerate(cases)]
+    codes = {it["id"]: it.get("code") for it in warpcell.ray.map(jobs, device="cpu", policy=POLICY)}
+    assert codes == dict(enumerate(code for _, code in cases))
+    assert os.listdir() == ["private.npy"] and np.load("private.npy").tolist() == [7]
+    assert Path("private.npy").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_bad_policy_stops_the_map():
     with pytest.raises(warpcell.Refused, match="bad-policy"):
         list(warpcell.ray.map([{"id": 0}], device="cpu", policy={"timeuot": 1}))

@@ -155,6 +155,9 @@ pub struct CheckArguments {
     /// Save the fenced PTX, if every kernel is accepted
     #[arg(long, value_name = "FENCED.ptx")]
     pub emit: Option<PathBuf>,
+    /// Save the PTX that a .cu file compiles to, under the same condition
+    #[arg(long, value_name = "FILE.ptx")]
+    pub ptx: Option<PathBuf>,
     #[command(flatten)]
     options: Options,
 }

@@ -1,11 +1,11 @@
 //! Compiles CUDA C++ to PTX with NVRTC, which needs no GPU. It reads any file that the source
 //! includes, so a plugin's source is compiled only on a thread that the system keeps to the headers.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
-use std::{env, fs, mem};
+use std::{env, fs, mem, ptr};
 
 use cudarc::nvrtc::{result, sys};
 use libloading::Library;
@@ -125,6 +125,36 @@ pub fn version() -> Result<String> {
 
 struct Program(sys::nvrtcProgram);
 
+#[rustfmt::skip]
+const STANDARD_HEADERS: [&CStr; 18] = [
+    c"assert.h", c"cassert", c"float.h", c"cfloat", c"limits.h", c"climits", c"math.h", c"cmath", c"stddef.h",
+    c"cstddef", c"stdint.h", c"cstdint", c"stdio.h", c"cstdio", c"stdlib.h", c"cstdlib", c"string.h", c"cstring",
+];
+const STAND_IN: &str = concat!(include_str!("standard.h"), "\0");
+
+impl Program {
+    /// NVRTC is loaded.
+    fn new(source: &CStr, name: &CStr) -> Result<Self, result::NvrtcError> {
+        let (names, headers) = (
+            STANDARD_HEADERS.map(CStr::as_ptr),
+            STANDARD_HEADERS.map(|_| STAND_IN.as_ptr().cast()),
+        );
+        let mut program = ptr::null_mut();
+        // SAFETY: each text ends in NUL, and both lists have this many.
+        let made = unsafe {
+            sys::nvrtcCreateProgram(
+                &mut program,
+                source.as_ptr(),
+                name.as_ptr(),
+                names.len() as i32,
+                headers.as_ptr(),
+                names.as_ptr(),
+            )
+        };
+        made.result().map(|()| Self(program))
+    }
+}
+
 impl Drop for Program {
     fn drop(&mut self) {
         // SAFETY: this is the program's one owner.
@@ -169,12 +199,14 @@ pub fn compile(
     let suffix = if is_trusted && compute_capability >= 90 { "a" } else { "" };
     let mut options =
         vec![format!("-arch=compute_{compute_capability}{suffix}"), "-lineinfo".into()];
+    // Otherwise a header that declares functions of the host, such as `cuda.h`, is an error.
+    options.push("-default-device".into());
     options.extend(
         folders.filter(|folder| folder.is_dir()).map(|folder| format!("-I{}", folder.display())),
     );
 
     let failed = |cause| error!(NoCompiler, "NVRTC failed on {name}: {cause}");
-    let program = Program(result::create_program(&source, Some(&c_name)).map_err(failed)?);
+    let program = Program::new(&source, &c_name).map_err(failed)?;
     // SAFETY: the program is live, and its source and name outlive it.
     unsafe {
         if result::compile_program(program.0, &options).is_err() {

@@ -1,5 +1,8 @@
 //! Plugins, their instances, and calls.
 
+use std::thread;
+use std::time::Duration;
+
 use parking_lot::Mutex;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -140,6 +143,15 @@ impl Instance {
         request: Request,
         controls: Controls<'py>,
     ) -> PyResult<Reply<'py>> {
-        request.answer(py, &controls, &self.stream, |call| self.instance.lock().call(call))
+        // Another thread's call may be running, and Ctrl-C must work meanwhile.
+        let mut guard = loop {
+            match self.instance.try_lock() {
+                Some(guard) => break guard,
+                None => py.detach(|| thread::sleep(Duration::from_millis(1))),
+            }
+            py.check_signals()?;
+        };
+        let instance = &mut *guard;
+        request.answer(py, &controls, &self.stream, |call| instance.call(call))
     }
 }

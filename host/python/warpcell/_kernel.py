@@ -60,6 +60,8 @@ class Kernel:
             shared = triton.shared if shared is None else shared
         if block is None:
             raise TypeError("`block` is needed, except for a Triton kernel")
+        if not (1 <= repeat < 2**32 and 0 <= (shared or 0) < 2**32):
+            raise Refused("invalid-argument", "`repeat` or `shared` is out of range")
         laid_out = [*(_lay_out(runtime, name, it) for name, it in named), *hidden]
         return LaunchRequest(
             self.ptx, self.name, _three(grid), _three(block), shared or 0, repeat, laid_out

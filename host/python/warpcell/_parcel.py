@@ -1,8 +1,11 @@
 """A job with its files, so that a machine which shares no folder with the caller can run it."""
 
+import json
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,24 +52,39 @@ class Parcel:
         return f"{kind}={self._move(value, *kinds[kind])}" if kind in kinds else argument
 
     def load(self, fetch: Callable[[Path], Any]) -> dict[str, Any]:
-        """Also refuses an output that has no folder, before work is spent on it."""
+        """Also refuses a job that cannot be sent or saved, before work is spent on it."""
         try:
-            for path in self.written.values():
-                path.parent.resolve(strict=True)
+            self.job = json.loads(json.dumps(self.job, default=str))
+            self._check_outputs()
             return {moved: fetch(path) for moved, path in self.read.items()}
-        except (OSError, ValueError) as cause:
+        except (OSError, RecursionError, TypeError, ValueError) as cause:
             code = "not-found" if isinstance(cause, FileNotFoundError) else "bad-input"
             raise Refused(code, str(cause)) from None
+
+    def _check_outputs(self) -> None:
+        targets = set()
+        for text, moved in self._paths.items():
+            if moved not in self.written or (target := Path(text).resolve()) == Path(os.devnull):
+                continue
+            if text.endswith(os.sep) or (target.exists() and not target.is_file()):
+                raise OSError(f"cannot write {text}: it does not name a regular file")
+            if not target.parent.is_dir():
+                raise FileNotFoundError(f"cannot write {text}: there is no folder {target.parent}")
+            if target in targets:
+                raise Refused("usage", f"two outputs go to one file: {text}")
+            targets.add(target)
 
     def save(self, contents: Mapping[str, bytes]) -> None:
         """Each goes to a temporary file, and when all are whole they are renamed into place."""
         staged: dict[Path, Path] = {}
         try:
             for moved, path in self.written.items():
-                target = path.resolve()
-                if target.exists() and not target.is_file():
-                    raise OSError(f"{path} is not a regular file")
+                if (target := path.resolve()) == Path(os.devnull):
+                    continue
                 staged[target] = target.with_name(f".warpcell-{uuid.uuid4().hex}")
+                staged[target].touch()
+                if target.exists():
+                    shutil.copymode(target, staged[target])
                 staged[target].write_bytes(contents[moved])
             for target, temporary in staged.items():
                 temporary.replace(target)
@@ -74,7 +92,8 @@ class Parcel:
             raise Error("io", f"cannot write an output: {cause}") from None
         finally:
             for temporary in staged.values():
-                temporary.unlink(missing_ok=True)
+                with suppress(OSError):
+                    temporary.unlink()
 
     def restore(self, value: Any) -> Any:
         """Puts the caller's own paths back into a verdict."""

@@ -1,8 +1,9 @@
 """Plugins, their instances, and what a call gives back."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from threading import Event
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
 class Controls(NamedTuple):
     timeout: float | None
     cancel: Event | None
+
+    def checked(self) -> "Controls":
+        if not isinstance(self.timeout, Real | None):
+            raise TypeError(f"`timeout` is a number of seconds, not {self.timeout!r}")
+        return self
 
 
 class CallRequest(NamedTuple):
@@ -49,6 +55,9 @@ class Output:
 
     def __getitem__(self, name: str) -> Tensor:
         return self.arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.arrays)
 
 
 def as_text(value: object) -> str:
@@ -82,7 +91,7 @@ class _Callable:
         loans = [_arrays.lend(self._runtime, *named) for named in (inputs or {}).items()]
         texts = [(name, as_text(value)) for name, value in (params or {}).items()]
         _arrays.follow(self._runtime, stream)
-        reply = self._call(CallRequest(entry, texts, loans), Controls(timeout, cancel))
+        reply = self._call(CallRequest(entry, texts, loans), Controls(timeout, cancel).checked())
         tensors, values, usage, unread, log = reply
         for name in unread:
             warnings.warn(f"the plugin never read `{name}`", stacklevel=2)

@@ -82,7 +82,7 @@ class Runtime:
         """
         request = kernel._request(self._native, arguments, grid, block, shared, repeat)
         _arrays.follow(self._native, stream)
-        time, usage, log = self._native.launch(request, Controls(timeout, cancel))
+        time, usage, log = self._native.launch(request, Controls(timeout, cancel).checked())
         return Launched(kernel_time=time, usage=Usage(**usage), log=log)
 
     def __repr__(self) -> str:

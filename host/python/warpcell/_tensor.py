@@ -81,7 +81,7 @@ class Tensor:
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
-    ) -> object:
+    ) -> Any:
         """No stream has anything to wait for. Pinned and managed memory go to either side as is."""
         native, own = self._native, self.__dlpack_device__()
         kind, number = dl_device or own

@@ -83,7 +83,7 @@ impl Runner<'_> {
             self.invocation
                 .save(&Vec::from_iter(destinations.iter().zip(task.written_arrays(&output)?)))?;
         }
-        details.extend(task.report(&output).fields);
+        details.extend(task.report(&output, *saves).fields);
         details.extend(output.timing().map(|it| ("timing", describe_timing(it))));
         details.push(("warnings", json!([observed.warnings, task.warnings(&output)].concat())));
         Ok(())

@@ -11,7 +11,11 @@ use crate::report::Report;
 
 pub fn execute(arguments: &CheckArguments, invocation: &Invocation) -> Result<Report> {
     let (policy, path) = (invocation.policy()?, &arguments.source);
-    let destinations = Destination::check_all(arguments.emit.as_deref())?;
+    if arguments.ptx.is_some() && !data::has_extension(path, "cu") {
+        return Err(Failure::usage("--ptx needs a .cu file to compile"));
+    }
+    let destinations =
+        Destination::check_all(arguments.emit.iter().chain(&arguments.ptx).map(AsRef::as_ref))?;
     let mut code = data::read_code(path)?;
 
     invocation.console.begin_progress();
@@ -48,8 +52,10 @@ pub fn execute(arguments: &CheckArguments, invocation: &Invocation) -> Result<Re
         );
         return Err(Failure::kernel_refused(message, report).in_file(path));
     }
-    for destination in &destinations {
-        invocation.save_text(destination, checked.fenced_ptx())?;
+    let fenced = arguments.emit.iter().map(|_| checked.fenced_ptx());
+    let plain = arguments.ptx.iter().map(|_| String::from_utf8_lossy(&code).into_owned());
+    for (destination, text) in destinations.iter().zip(fenced.chain(plain)) {
+        invocation.save_text(destination, text)?;
         report.summary.push(format!("wrote {}", destination.path().display()));
     }
     report.summary.push(match count {

@@ -91,7 +91,7 @@ pub fn execute(NewArguments { folder, lang, .. }: &NewArguments) -> Result<Repor
     project.add(format!("{kernels}kernel.ptx"), include_str!("../../templates/kernel.ptx"));
     let toolchain = toolchains::of(*lang);
     let needs = format!(
-        "Building needs {}: `{}`. It compiles the kernel too if there is an `nvcc`.",
+        "Building needs {}: `{}`. A changed kernel needs `nvcc`, or the NVRTC that `warpcell info` looks for.",
         toolchain.name, toolchain.remedy
     );
     let blanks = [

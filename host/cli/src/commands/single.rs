@@ -31,7 +31,7 @@ pub fn execute(task: &dyn Task, invocation: &Invocation) -> Result<Report> {
         format!("wrote {} ({} {:?})", destination.path().display(), array.dtype(), array.shape())
     });
     Ok(task
-        .report(&output)
+        .report(&output, true)
         .with(Report { summary: written.collect(), ..Report::default() })
         .with(seen))
 }

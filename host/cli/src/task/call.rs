@@ -52,9 +52,10 @@ impl Task for PluginCall {
         [unread("param", output.unread_params()), unread("input", output.unread_inputs())].concat()
     }
 
-    fn report(&self, output: &Output) -> Report {
-        let file_for =
-            |name: &str| self.outputs.iter().find(|file| file.name == name).map(|file| &file.value);
+    fn report(&self, output: &Output, is_saved: bool) -> Report {
+        let file_for = |name: &str| {
+            self.outputs.iter().find(|file| is_saved && file.name == name).map(|file| &file.value)
+        };
         let values = output.values().map(|(name, value)| (name, value_to_json(value)));
         let outputs = output.arrays().map(|(name, array)| {
             (name, json!({"dtype": array.dtype().to_string(), "shape": array.shape(), "file": file_for(name)}))

@@ -60,7 +60,7 @@ impl Task for KernelLaunch {
         self.written_files()?.iter().map(named).collect()
     }
 
-    fn report(&self, output: &Output) -> Report {
+    fn report(&self, output: &Output, _is_saved: bool) -> Report {
         let (kernel, time) = (&self.kernel, output.kernel_time().unwrap_or_default());
         let line = match self.repeat {
             1 => format!("ok: {kernel} took {time:.1?}"),

@@ -32,7 +32,7 @@ pub trait Task: Send {
         Vec::new()
     }
 
-    fn report(&self, output: &Output) -> Report;
+    fn report(&self, output: &Output, is_saved: bool) -> Report;
 }
 
 pub struct Controls {

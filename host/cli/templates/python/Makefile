@@ -5,4 +5,4 @@ plugin.wasm: $(wildcard *.py) kernel.ptx sdk/warpcell_sdk.py
 
 kernel.ptx: kernel.cu
 	@if command -v $(NVCC) >/dev/null; then $(NVCC) -ptx -O3 -lineinfo -arch=compute_75 kernel.cu -o $@; \
-	else echo "warning: there is no nvcc, so kernel.ptx is used and kernel.cu is not"; fi
+	else warpcell check kernel.cu --ptx $@ || { echo 'kernel.cu is newer than kernel.ptx; if it has not changed, touch kernel.ptx'; false; }; fi

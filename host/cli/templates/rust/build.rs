@@ -1,4 +1,4 @@
-//! Compiles the kernel if there is an nvcc, and otherwise takes the PTX beside it.
+//! Compiles the kernel with nvcc. With none, the PTX beside it serves until the kernel changes, and then NVRTC does.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -18,11 +18,22 @@ fn main() {
     };
     match candidates.into_iter().flatten().find_map(compile) {
         Some(status) => assert!(status.success(), "nvcc cannot compile src/kernel.cu"),
-        None => {
-            println!(
-                "cargo::warning=there is no nvcc, so src/kernel.ptx is used and src/kernel.cu is not"
+        None if modified("src/kernel.cu") > modified("src/kernel.ptx") => {
+            let mut nvrtc = Command::new("warpcell");
+            let status = nvrtc.args(["check", "src/kernel.cu", "--ptx"]).arg(&ptx).status();
+            assert!(
+                status.is_ok_and(|status| status.success()),
+                "src/kernel.cu is newer than src/kernel.ptx, and `warpcell check` cannot compile it; \
+                 if it has not changed, touch src/kernel.ptx"
             );
+        }
+        None => {
+            println!("cargo::warning=there is no nvcc, so src/kernel.ptx is used as it is");
             fs::copy("src/kernel.ptx", ptx).unwrap();
         }
     }
+}
+
+fn modified(path: &str) -> std::time::SystemTime {
+    fs::metadata(path).and_then(|file| file.modified()).unwrap()
 }
