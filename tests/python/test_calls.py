@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -149,6 +150,15 @@ def test_a_call_releases_the_gil_and_can_be_ended(runtime):
         instance.call("loops")
     with pytest.raises(warpcell.Error, match="instance-ended.*cancelled"):
         instance.call("naps")
+
+
+def test_threads_take_turns_on_an_instance(runtime):
+    plugin, x = runtime.load(PLUGINS / "borrower.wasm"), np.zeros(2, np.float32)
+    plugin.prepare(inputs={"x": writable(x)})
+    instance = plugin.instantiate()
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda _: instance.call(inputs={"x": writable(x)}), range(99)))
+    assert x.tolist() == [100, 100]
 
 
 def test_a_kernel_is_launched_directly(runtime):

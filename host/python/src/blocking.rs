@@ -1,9 +1,10 @@
 //! Work that takes a while: it runs without the GIL, and ends as a Python result.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::cell::Cell;
+use std::sync::mpsc::{self, RecvTimeoutError, SendError, Sender};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
-use std::{process, thread};
+use std::{io, iter, process, thread};
 
 use parking_lot::Mutex;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
@@ -40,6 +41,24 @@ pub fn detached<T: Send>(
     py.detach(work).map_err(|error| raise(py, &error, Vec::new()))
 }
 
+type Work = Box<dyn FnOnce() + Send>;
+
+/// To this thread's companion. It is kept, since a thread's first use of the driver and of the engine is slow.
+fn hand_over(work: Work) -> io::Result<()> {
+    thread_local!(static COMPANION: Cell<Option<Sender<Work>>> = const { Cell::new(None) });
+    let unsent = match COMPANION.take() {
+        Some(companion) => companion.send(work).map(|()| COMPANION.set(Some(companion))),
+        None => Err(SendError(work)),
+    };
+    let Err(SendError(first)) = unsent else { return Ok(()) };
+    let (companion, later) = mpsc::channel();
+    thread::Builder::new()
+        .name("warpcell-call".into())
+        .spawn(|| iter::once(first).chain(later).for_each(|work| work()))?;
+    COMPANION.set(Some(companion));
+    Ok(())
+}
+
 #[derive(FromPyObject)]
 pub struct Controls<'py> {
     timeout: Option<f64>,
@@ -64,10 +83,10 @@ impl Hooks {
 
 impl Controls<'_> {
     /// Gives the log too. Python handles a signal only on its own thread, so the work gets another.
-    pub fn run<T: Send>(
+    pub fn run<T: Send + 'static>(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(Hooks) -> warpcell::Result<T> + Send,
+        work: impl FnOnce(Hooks) -> warpcell::Result<T> + Send + 'static,
     ) -> PyResult<(T, Vec<String>)> {
         refuse_a_fork()?;
         let timeout = self.timeout.map(Duration::try_from_secs_f64).transpose();
@@ -88,24 +107,18 @@ impl Controls<'_> {
         look_up()?;
         let (sender, receiver) = mpsc::channel();
         let (receiver, mut interruption) = (Mutex::new(receiver), None);
-        let result = thread::scope(|threads| {
-            let hooks_there = hooks.clone();
-            thread::Builder::new()
-                .name("warpcell-call".into())
-                .spawn_scoped(threads, move || drop(sender.send(work(hooks_there))))?;
-            loop {
-                match py.detach(|| receiver.lock().recv_timeout(PATROL)) {
-                    Err(RecvTimeoutError::Timeout) => {}
-                    ended => {
-                        return ended.map_err(|_| PyRuntimeError::new_err("the call panicked"));
-                    }
-                }
-                if let Err(error) = look_up() {
-                    hooks.cancel.cancel();
-                    interruption = Some(error);
-                }
+        let hooks_there = hooks.clone();
+        hand_over(Box::new(move || drop(sender.send(work(hooks_there)))))?;
+        let result = loop {
+            match py.detach(|| receiver.lock().recv_timeout(PATROL)) {
+                Err(RecvTimeoutError::Timeout) => {}
+                ended => break ended.map_err(|_| PyRuntimeError::new_err("the call panicked")),
             }
-        });
+            if let Err(error) = look_up() {
+                hooks.cancel.cancel();
+                interruption = Some(error);
+            }
+        };
         let log = std::mem::take(&mut *hooks.lines.lock());
         match interruption.map_or(result, Err)? {
             Ok(value) => Ok((value, log)),

@@ -1,5 +1,6 @@
 //! Plugins, their instances, and calls.
 
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
@@ -45,7 +46,7 @@ impl Request {
         py: Python<'py>,
         controls: &Controls<'py>,
         stream: &Stream,
-        make: impl FnOnce(Call) -> warpcell::Result<Output> + Send,
+        make: impl FnOnce(Call) -> warpcell::Result<Output> + Send + 'static,
     ) -> PyResult<Reply<'py>> {
         let mut call = self
             .entry
@@ -59,7 +60,7 @@ impl Request {
                 call.lend(name, &tensor.get().0)
             };
         }
-        let ((output, tensors), log) = controls.run(py, |hooks| {
+        let ((output, tensors), log) = controls.run(py, move |hooks| {
             let call = call.cancel_with(&hooks.cancel).on_log(hooks.log_sink());
             let output = make(hooks.timeout.into_iter().fold(call, Call::timeout))?;
             let tensors = output
@@ -104,24 +105,20 @@ impl Plugin {
         py: Python<'py>,
         request: Request,
         controls: Controls<'py>,
+        prepares: bool,
     ) -> PyResult<Reply<'py>> {
-        request.answer(py, &controls, &self.stream, |call| self.plugin.call(call))
-    }
-
-    fn prepare<'py>(
-        &self,
-        py: Python<'py>,
-        request: Request,
-        controls: Controls<'py>,
-    ) -> PyResult<Reply<'py>> {
-        request.answer(py, &controls, &self.stream, |call| self.plugin.prepare(call))
+        let plugin = self.plugin.clone();
+        request.answer(py, &controls, &self.stream, move |call| {
+            if prepares { plugin.prepare(call) } else { plugin.call(call) }
+        })
     }
 
     fn instantiate(&self, py: Python<'_>) -> PyResult<Instance> {
         let instance = detached(py, || self.plugin.instantiate())?;
         Ok(Instance {
             entries: instance.entries().to_vec(),
-            instance: Mutex::new(instance),
+            instance: Arc::new(Mutex::new(instance)),
+            turn: Mutex::default(),
             stream: self.stream.clone(),
         })
     }
@@ -131,7 +128,9 @@ impl Plugin {
 pub struct Instance {
     #[pyo3(get)]
     entries: Vec<String>,
-    instance: Mutex<warpcell::Instance>,
+    instance: Arc<Mutex<warpcell::Instance>>,
+    /// Held by the Python thread whose call is running.
+    turn: Mutex<()>,
     stream: Stream,
 }
 
@@ -144,14 +143,14 @@ impl Instance {
         controls: Controls<'py>,
     ) -> PyResult<Reply<'py>> {
         // Another thread's call may be running, and Ctrl-C must work meanwhile.
-        let mut guard = loop {
-            match self.instance.try_lock() {
+        let _turn = loop {
+            match self.turn.try_lock() {
                 Some(guard) => break guard,
                 None => py.detach(|| thread::sleep(Duration::from_millis(1))),
             }
             py.check_signals()?;
         };
-        let instance = &mut *guard;
-        request.answer(py, &controls, &self.stream, |call| instance.call(call))
+        let instance = self.instance.clone();
+        request.answer(py, &controls, &self.stream, move |call| instance.lock().call(call))
     }
 }

@@ -104,10 +104,10 @@ impl Runtime {
             Argument::Scratch(bytes) => launch.output("scratch", DType::U8, &[*bytes]),
             Argument::Bytes(bytes) => launch.bytes(bytes),
         });
-        let (launched, log) = controls.run(py, |hooks| {
-            let launch =
-                launch.on_stream(&self.stream).cancel_with(&hooks.cancel).on_log(hooks.log_sink());
-            self.runtime.launch(hooks.timeout.into_iter().fold(launch, Launch::timeout))
+        let (runtime, launch) = (self.runtime.clone(), launch.on_stream(&self.stream));
+        let (launched, log) = controls.run(py, move |hooks| {
+            let launch = launch.cancel_with(&hooks.cancel).on_log(hooks.log_sink());
+            runtime.launch(hooks.timeout.into_iter().fold(launch, Launch::timeout))
         })?;
         Ok((launched.kernel_time().as_secs_f64(), describe_usage(py, launched.usage())?, log))
     }

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from threading import Event
 from typing import TYPE_CHECKING, NamedTuple
@@ -111,7 +112,7 @@ class Plugin(_Callable):
     """A compiled plugin. Each `call` has an instance of its own."""
 
     def __init__(self, runtime: _native.Runtime, native: _native.Plugin) -> None:
-        super().__init__(runtime, native.call)
+        super().__init__(runtime, partial(native.call, prepares=False))
         self._native = native
         self.sha256: str = native.sha256()
 
@@ -126,5 +127,5 @@ class Plugin(_Callable):
         params: Mapping[str, object] | None = None,
     ) -> Output:
         """Makes a typical call. From then on only `prepare` compiles a kernel's faster variants."""
-        preparing = _Callable(self._runtime, self._native.prepare)
+        preparing = _Callable(self._runtime, partial(self._native.call, prepares=True))
         return preparing.call(entry, inputs=inputs, params=params)
