@@ -115,6 +115,8 @@ fn broken_rules_harm_nobody(device: &'static str) {
         threads.spawn(|| {
             while !is_over.load(Ordering::Relaxed) {
                 assert_eq!(compute(), expected);
+                // With no pause, compute-sanitizer lets this thread starve the other's module loads.
+                thread::sleep(std::time::Duration::from_millis(2));
             }
         });
         let breaking = threads.spawn(|| {
