@@ -1,11 +1,11 @@
 //! Plugins that run away or break rules: each gets its verdict, and all that it held comes back.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use warpcell::{Call, Cancel, Runtime};
 use warpcell_tests::runtime;
 
-use crate::support::{Folder, instantiate};
+use crate::support::{Folder, eventually, instantiate};
 use crate::{EVERY_DEVICE, Suite, cases};
 
 const SMALL: &[(&str, &str)] = &[
@@ -105,11 +105,7 @@ fn the_next_plugin_runs_after_a_runaway(device: &'static str) {
 
 /// What a kernel still uses comes back when it ends.
 pub fn assert_reclaimed(runtime: &Runtime) {
-    let since = Instant::now();
-    while runtime.device_memory_in_use() > 0 {
-        assert!(since.elapsed() < Duration::from_secs(60), "device memory was not reclaimed");
-        std::thread::sleep(Duration::from_millis(5));
-    }
+    eventually("device memory is reclaimed", || runtime.device_memory_in_use() == 0);
 }
 
 fn a_failed_run_touches_no_file(device: &'static str) {

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 pub const CAN_LOOK: bool = cfg!(target_os = "linux");
 
@@ -28,13 +27,4 @@ pub fn children(parent: u32) -> Vec<u32> {
 
 pub fn signal(process: u32, name: &str) {
     Command::new("sh").args(["-c", &format!("kill -{name} {process} 2>&-")]).status().unwrap();
-}
-
-#[track_caller]
-pub fn eventually(mut holds: impl FnMut() -> bool) {
-    let since = Instant::now();
-    while !holds() {
-        assert!(since.elapsed() < Duration::from_secs(60), "it never came to hold");
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }

@@ -9,7 +9,7 @@ use warpcell::{Call, Device, Job, Worker};
 use warpcell_tests::{plugin_path, policy, runtime, worker};
 
 use crate::processes::{self, CAN_LOOK};
-use crate::support::{Folder, Verdict, f32_npy, floats, zeros};
+use crate::support::{Folder, Verdict, eventually, f32_npy, floats, zeros};
 use crate::{EVERY_DEVICE, Suite, cases};
 
 const ISOLATED: &str = "--isolate process --set workers.confine=false";
@@ -100,14 +100,14 @@ fn a_worker_that_dies_or_stands_still_gives_a_verdict(device: &'static str) {
         let (child, worker) = sleeping(&folder, &format!("--timeout {timeout}"));
         processes::signal(worker, signal);
         Verdict::new(child.wait_with_output().unwrap()).assert_ends(ending, &[words]);
-        processes::eventually(|| !processes::is_alive(worker));
+        eventually("the worker is gone", || !processes::is_alive(worker));
     }
 }
 
 fn no_worker_outlives_its_parent(device: &'static str) {
     let (mut child, worker) = sleeping(&Folder::with_plugin(device, "runaway"), "--timeout 1h");
     child.kill().and_then(|()| child.wait()).unwrap();
-    processes::eventually(|| !processes::is_alive(worker));
+    eventually("the worker is gone", || !processes::is_alive(worker));
 }
 
 fn a_worker_has_a_filter_and_no_environment(device: &'static str) {

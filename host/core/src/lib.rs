@@ -35,7 +35,7 @@ pub use event::Event;
 pub use graph::{Executable, Graph, NodeId, NodeInfo, Operand};
 pub use kernel::{Compiler, Kernel, Module, check_limits, find_kernel};
 pub use launch::Argument;
-pub use library::Library;
+pub use library::{Library, parse_ptx};
 pub use loan::Detached;
 pub use log::{Channel, Log, LogSink};
 pub use observe::{BufferPages, Journal, KINDS, MemorySample, Operation, Scrutiny};

@@ -67,10 +67,13 @@ impl Library {
     }
 }
 
+pub fn parse_ptx(source: &[u8]) -> Result<Arc<ptx::Module>> {
+    ptx::Module::parse(source).map(Arc::new).map_err(|cause| error!(BadPtx, "{cause}"))
+}
+
 impl Parsed {
     pub fn new(source: &[u8]) -> Result<Self> {
-        let ptx = ptx::Module::parse(source).map_err(|cause| error!(BadPtx, "{cause}"))?;
-        Ok(Self { ptx: Arc::new(ptx), kernels: Mutex::default() })
+        Ok(Self { ptx: parse_ptx(source)?, kernels: Mutex::default() })
     }
 
     pub fn find(&self, index: usize) -> Option<Arc<Vetted>> {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use warpcell_device::{self as device, Geometry, Result, ensure, error};
-use warpcell_ptx::{self as ptx, Signature, Verified};
+use warpcell_ptx::{self as ptx, Signature};
 
 use crate::library::Parsed;
 use crate::{Argument, Kernel, Scope, choices, find_kernel, quoted};
@@ -141,7 +141,7 @@ impl Offer {
     pub fn fenced(name: &str, source: &[u8], kernel: &str) -> Result<Self> {
         let parsed = Arc::new(Parsed::new(source)?);
         let index = find_kernel(&parsed.ptx, kernel)?;
-        Verified::new(&parsed.ptx, index).map_err(|cause| error!(KernelRefused, "{cause}"))?;
+        parsed.verify(index)?;
         Ok(Self { name: name.into(), parsed, index, trusted: None })
     }
 

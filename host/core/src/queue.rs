@@ -167,15 +167,10 @@ impl Queues {
     }
 
     pub fn submit(&mut self, id: u64, work: Work) -> Result<Point> {
-        self.run(
-            id,
-            work.op.slots().saturating_add(work.op.bulk()),
-            Held::Work(work),
-            |stream, held, watch| match held {
-                Held::Work(work) => stream.submit(&work.op, watch),
-                _ => Ok(()),
-            },
-        )
+        self.run(id, work.op.weight(), Held::Work(work), |stream, held, watch| match held {
+            Held::Work(work) => stream.submit(&work.op, watch),
+            _ => Ok(()),
+        })
     }
 
     /// Queues an allocation with its zeroing, and tells when both are done.

@@ -21,7 +21,7 @@ pub(crate) fn examine(launch: &Launch, shared: &Shared) -> Result<Vec<Touch>> {
         let mut lines: HashMap<u32, Arc<str>> = HashMap::new();
         let describe = |interpreter::Touch { grant, range, kind, line, location }| {
             let line = lines.entry(line).or_insert_with(|| {
-                warpcell_ptx::report::line(&kernel.ptx, line, location).to_string().into()
+                warpcell_ptx::report::line(&kernel.code.module, line, location).to_string().into()
             });
             let access = Access {
                 writes: matches!(kind, TouchKind::Write | TouchKind::SyncWrite),

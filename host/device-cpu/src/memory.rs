@@ -13,9 +13,6 @@ use warpcell_device::{
 use crate::interpreter::{FIRST_BUFFER_ADDRESS, Ram};
 use crate::paging::{Paging, Side};
 
-/// The pieces in which a [`Ram`] notes what kernels touch.
-const TRACKED_BYTES: u64 = 4 << 10;
-
 /// Between any two allocations, so that a 32-bit index that strays is still blamed on its own.
 const GAP: u64 = 1 << 37;
 
@@ -134,7 +131,7 @@ impl CpuMemory {
             .ram
             .take_touched()
             .into_iter()
-            .map(|(piece, writes)| (piece * TRACKED_BYTES / self.page_size, writes))
+            .map(|(piece, writes)| (piece * Ram::PIECE_BYTES / self.page_size, writes))
             .collect();
         pages.dedup_by(|next, last| (next.0 == last.0).then(|| last.1 |= next.1).is_some());
         let advised =

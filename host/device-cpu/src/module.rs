@@ -10,14 +10,13 @@ use crate::tenant::handle_of;
 
 pub(crate) struct CpuModule {
     program: Program,
-    ptx: Arc<ptx::Module>,
     info: Arc<Info>,
 }
 
 impl CpuModule {
     pub fn new(ptx: Arc<ptx::Module>, info: Arc<Info>) -> Result<Self> {
-        let program = Program::new(ptx.clone()).map_err(|cause| error!(BadPtx, "{cause}"))?;
-        Ok(Self { program, ptx, info })
+        let program = Program::new(ptx).map_err(|cause| error!(BadPtx, "{cause}"))?;
+        Ok(Self { program, info })
     }
 }
 
@@ -35,19 +34,12 @@ impl Module for CpuModule {
         let code = code.map_err(|cause| error!(KernelRefused, "{cause}"))?;
         let (shared_bytes, local_bytes) =
             (code.footprint.dynamic_shared_start.into(), code.footprint.local_bytes.into());
-        Ok(Arc::new(CpuKernel {
-            code,
-            ptx: self.ptx.clone(),
-            info: self.info.clone(),
-            shared_bytes,
-            local_bytes,
-        }))
+        Ok(Arc::new(CpuKernel { code, info: self.info.clone(), shared_bytes, local_bytes }))
     }
 }
 
 pub(crate) struct CpuKernel {
     pub code: Arc<Code>,
-    pub ptx: Arc<ptx::Module>,
     info: Arc<Info>,
     shared_bytes: u64,
     local_bytes: u64,

@@ -135,17 +135,16 @@ impl Staging {
         Chunk::new(lane.gpu, WINDOW_BYTES, watch)
     }
 
-    /// Queues a copy that uses a window, which stays here until that is done.
+    /// Queues a copy that uses a window, which stays here until that is done. Gives the copy's end.
     fn copy_through(
         &mut self,
         lane: Lane,
         window: Chunk,
         [target, source]: [Area; 2],
-    ) -> Result<()> {
+    ) -> Result<&CudaEvent> {
         let (_, mark) = self.windows.push_back_mut((window, None));
         lane.issue(&Command::copy(lane.gpu, target, source, Place::Stream)?)?;
-        *mark = Some(lane.mark()?);
-        Ok(())
+        Ok(mark.insert(lane.mark()?))
     }
 
     pub fn upload(&mut self, lane: Lane, target: &View, bytes: &[u8], watch: &Watch) -> Result<()> {
@@ -184,8 +183,7 @@ impl Staging {
         }
         let window = self.take_window(lane, watch)?;
         let ends = [window.area(0, size), Area::part(source, 0, size)];
-        self.copy_through(lane, window, ends)?;
-        lane.mark()?.wait(watch)?;
+        self.copy_through(lane, window, ends)?.wait(watch)?;
         Ok(self
             .windows
             .pop_back()

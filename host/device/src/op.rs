@@ -142,6 +142,11 @@ impl Op {
         }
     }
 
+    /// What it counts against a queue's limit.
+    pub fn weight(&self) -> u32 {
+        self.slots().saturating_add(self.bulk())
+    }
+
     /// How long it takes even when its instance is stopped, in units of about 30 µs: copies cannot
     /// be interrupted, and blocks that only exit still have to start.
     pub fn bulk(&self) -> u32 {

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use warpcell_core::check_limits;
-use warpcell_device::error;
+use warpcell_core::{check_limits, parse_ptx};
 use warpcell_ptx::fence::{Assembly, Fenced, Target, Variant};
 use warpcell_ptx::{Module, Verified, embedded_modules};
 
@@ -21,20 +20,17 @@ impl Runtime {
     /// Checks PTX text, or a plugin and the PTX that lies in it as text. Kernels that a plugin makes or
     /// unpacks as it runs are checked then. A kernel is judged as if the policy did not trust it.
     pub fn check(&self, file: &[u8]) -> Result<Checked> {
-        let parse = |text: &[u8]| {
-            Module::parse(text).map(Arc::new).map_err(|cause| error!(BadPtx, "{cause}"))
-        };
         let modules: Vec<Arc<Module>> = if file.starts_with(b"\0asm") {
             self.load(file)?;
             let numbered = embedded_modules(file).into_iter().zip(1..);
             numbered
                 .map(|(text, number)| {
-                    parse(text.as_bytes())
+                    parse_ptx(text.as_bytes())
                         .map_err(|error| error.context(format_args!("its PTX module {number}")))
                 })
                 .collect::<Result<_, _>>()?
         } else {
-            vec![parse(file)?]
+            vec![parse_ptx(file)?]
         };
         let judge = |kernel: Result<Verified, warpcell_ptx::Error>| match kernel {
             Ok(kernel) => check_limits(kernel.signature(), self.device.0.info(), &self.policy)

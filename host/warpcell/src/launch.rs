@@ -11,7 +11,7 @@ use crate::array::byte_size;
 use crate::call::{Controls, control_methods};
 use crate::exchange::DeviceArray;
 use crate::loans::{self, Loans};
-use crate::{Array, DType, Output, Tensor, Usage};
+use crate::{Array, DType, Output, Spread, Tensor, Usage};
 
 /// Launches that are queued before the first of them is timed.
 const TIMED_IN_FLIGHT: usize = 64;
@@ -232,9 +232,10 @@ fn time(scope: &mut Scope, work: &Work, repeat: u32) -> Result<[Duration; 2]> {
     for [start, end] in &pending {
         times.push(scope.nanoseconds_between(start, end)?);
     }
-    times.sort_unstable();
-    let median = times[(times.len() - 1) / 2].midpoint(times[times.len() / 2]);
-    Ok([median, times.iter().sum()].map(|time| Duration::from_nanos(time.max(0) as u64)))
+    let times =
+        Vec::from_iter(times.into_iter().map(|time| Duration::from_nanos(time.max(0) as u64)));
+    let sum = times.iter().sum();
+    Ok([Spread::of(times).median, sum])
 }
 
 /// What a [`Launch`] gave back.

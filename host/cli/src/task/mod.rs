@@ -27,7 +27,7 @@ pub trait Task: Send {
     /// One for each written file.
     fn written_arrays<'a>(&self, output: &'a Output) -> Result<Vec<&'a Array>>;
 
-    /// What was given and not used, either way.
+    /// What was given and not used.
     fn warnings(&self, _output: &Output) -> Vec<String> {
         Vec::new()
     }

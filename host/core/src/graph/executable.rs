@@ -55,24 +55,27 @@ impl Scope {
 
         self.count_launches(plan.launches);
         plan.recorded_events.iter().for_each(Event::set_recorded);
-        let is_stepwise = self.goes_stepwise();
-        if is_stepwise {
+        if self.goes_stepwise() {
             let queued = self.replay_stepwise(executable.id, plan, queue, executable.state.clone());
             *last_run = Some(queued.map_err(|error| self.end_half_way(error))?);
-        } else if self.observer.is_some() {
-            for step in (0..plan.flat.nodes.len()).filter_map(|position| plan.flat.step(position)) {
-                self.note_step(queue, step);
-            }
-        }
-        for piece in plan.pieces.iter().filter(|_| !is_stepwise) {
-            let held = Held::Shared(executable.state.clone());
-            let queued = self.queues.run(queue, piece.weight(), held, |stream, _, watch| {
-                match &piece.on_device {
-                    Some(on_device) => stream.replay(on_device),
-                    None => stream.submit(&plan.flat.nodes[piece.range.start].op, watch),
+        } else {
+            if self.observer.is_some() {
+                for step in
+                    (0..plan.flat.nodes.len()).filter_map(|position| plan.flat.step(position))
+                {
+                    self.note_step(queue, step);
                 }
-            });
-            *last_run = Some(queued.map_err(|error| self.end_half_way(error))?);
+            }
+            for piece in &plan.pieces {
+                let held = Held::Shared(executable.state.clone());
+                let queued = self.queues.run(queue, piece.weight(), held, |stream, _, watch| {
+                    match &piece.on_device {
+                        Some(on_device) => stream.replay(on_device),
+                        None => stream.submit(&plan.flat.nodes[piece.range.start].op, watch),
+                    }
+                });
+                *last_run = Some(queued.map_err(|error| self.end_half_way(error))?);
+            }
         }
         if let Some(point) = *last_run {
             after_run(&plan.spans, point, &self.queues);

@@ -243,7 +243,7 @@ impl Scope {
         op: &Op,
         held: Held,
     ) -> Result<Point> {
-        let weight = op.slots().saturating_add(op.bulk());
+        let weight = op.weight();
         self.take_step(queue, step, |scope| {
             scope.queues.run(queue, weight, held, |stream, _, watch| stream.submit(op, watch))
         })

@@ -149,6 +149,11 @@ impl Sanitizer {
             Some(id) => self.clocks.get(&id).into_iter().for_each(|clock| self.host.join(clock)),
             None => self.order_all(),
         }
+        self.report_settled_read()
+    }
+
+    /// Reports the held read of unwritten memory, once the host follows it.
+    fn report_settled_read(&mut self) -> Result<()> {
         let settled = self.unwritten_read.take_if(|(stamp, _)| self.host.follows(*stamp));
         settled.map_or(Ok(()), |(_, error)| Err(error))
     }
@@ -158,9 +163,7 @@ impl Sanitizer {
         let host = Actor { what: "the host".into(), stream: None, node: None };
         self.access(&host, std::iter::once(Bytes::of(view, access)))?;
         self.host = self.now.clone();
-        self.unwritten_read
-            .take_if(|(stamp, _)| self.host.follows(*stamp))
-            .map_or(Ok(()), |(_, error)| Err(error))
+        self.report_settled_read()
     }
 
     pub(super) fn step(&mut self, actor: Actor, step: Step<'_>, touches: Vec<Touch>) -> Result<()> {

@@ -14,7 +14,7 @@ use super::{Fault, Run, Touch, execute, sanitize};
 
 /// A kernel that is ready to run.
 pub struct Code {
-    pub(super) module: Arc<Module>,
+    pub(crate) module: Arc<Module>,
     pub(super) index: usize,
     pub(super) variables: Arc<Variables>,
     /// Callees come before their callers, and within a function a join comes after its branches.

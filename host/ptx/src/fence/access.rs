@@ -81,6 +81,19 @@ fn address(instruction: &Instruction, input: usize) -> (Base, i64) {
 }
 
 impl Verified {
+    /// Where a load of parameters starts, if the instruction itself says so and it is sound. Such a load gets no check, and a
+    /// proof takes it that it cannot fail.
+    pub(crate) fn parameter_place(&self, load: &Instruction) -> Option<u32> {
+        let (Opcode::Ld, Some(Space::Param), Value::Address(Base::Absolute, offset)) =
+            (load.opcode, load.modifiers.space(), load.inputs.first()?.value)
+        else {
+            return None;
+        };
+        let size = Request::fixed(load)[0].align;
+        let start = u32::try_from(offset).ok().filter(|start| start.is_multiple_of(size))?;
+        (start.checked_add(size)? <= self.signature().param_bytes).then_some(start)
+    }
+
     pub(crate) fn bank_bytes(&self, bank: Space) -> Option<u32> {
         match bank {
             Space::Local => Some(self.footprint().local_bytes),
@@ -132,21 +145,14 @@ impl Verified {
 impl Writer<'_> {
     /// An `ld`, `st`, `atom` or `red`.
     pub fn access(&mut self, instruction: &Instruction) {
-        let request @ Request { intent, align: size, .. } = Request::fixed(instruction)[0];
+        let request @ Request { intent, .. } = Request::fixed(instruction)[0];
         let (when, position) = (self.guard(instruction), instruction.results.len());
-        if let (Some(Space::Param), Intent::Read, (Base::Absolute, offset)) =
-            (instruction.modifiers.space(), intent, address(instruction, 0))
-        {
-            let is_inside = u32::try_from(offset).is_ok_and(|at| {
-                at.is_multiple_of(size) && at < self.kernel.signature().param_bytes / size * size
-            });
-            if is_inside {
-                return self.plain(
-                    when,
-                    &in_space(instruction, Space::Param),
-                    &[(position, Word::Param(offset as u32))],
-                );
-            }
+        if let Some(at) = self.kernel.parameter_place(instruction) {
+            return self.plain(
+                when,
+                &in_space(instruction, Space::Param),
+                &[(position, Word::Param(at))],
+            );
         }
         let routes = self.check(instruction, request, when);
         // A load that cannot fail need not wait for the checks before it.

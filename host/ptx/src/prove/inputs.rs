@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::knowledge::Atoms;
 use super::linear::{Atom, Linear};
 use crate::fence::Grant;
-use crate::typed::{Base, Instruction, Opcode, Special, Value};
+use crate::typed::Special;
 use crate::{Space, Type, Verified};
 
 /// No access needs more.
@@ -61,18 +61,6 @@ impl Premises {
         params.iter_mut().zip(mask).for_each(|(byte, mask)| *byte &= mask);
         Some(Premises { grid, block, dynamic_shared_bytes, params, views })
     }
-}
-
-/// Where a load of parameters starts, if the instruction itself says so and it is sound.
-pub(super) fn parameter_place(kernel: &Verified, load: &Instruction) -> Option<u32> {
-    let (Opcode::Ld, Some(Space::Param), Value::Address(Base::Absolute, offset)) =
-        (load.opcode, load.modifiers.space(), load.inputs.first()?.value)
-    else {
-        return None;
-    };
-    let size = load.types[0]?.bytes() * load.results.len() as u32;
-    let start = u32::try_from(offset).ok().filter(|start| start.is_multiple_of(size))?;
-    (start.checked_add(size)? <= kernel.signature().param_bytes).then_some(start)
 }
 
 pub(super) struct Inputs<'a> {

@@ -18,8 +18,8 @@ mod walk;
 
 use std::sync::Arc;
 
+use self::inputs::Inputs;
 pub use self::inputs::Premises;
-use self::inputs::{Inputs, parameter_place};
 use self::knowledge::{Atoms, Knowledge};
 use self::shape::{Shape, is_access};
 use self::state::{Held, State};
@@ -105,7 +105,7 @@ impl Prover {
             {
                 variables.push(index);
             }
-            if let Some(start) = parameter_place(&kernel, instruction) {
+            if let Some(start) = kernel.parameter_place(instruction) {
                 let size: u32 = instruction.results.iter().map(|result| result.ty.bytes()).sum();
                 mask[start as usize..][..size as usize].fill(u8::MAX);
             }

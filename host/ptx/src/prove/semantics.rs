@@ -256,7 +256,7 @@ impl Walk<'_> {
 
     /// Only a parameter at a place that is written in the instruction is known. It cannot fail or change.
     fn load(&mut self, load: &Instruction) -> Vec<Held> {
-        let place = super::inputs::parameter_place(self.kernel, load);
+        let place = self.kernel.parameter_place(load);
         let element = |(index, result): (u32, &Operand)| {
             let known = place.and_then(|start| {
                 self.inputs.parameter(start + index * result.ty.bytes(), result.ty)

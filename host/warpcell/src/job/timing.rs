@@ -29,6 +29,15 @@ pub struct Spread {
     pub median: Duration,
 }
 
+impl Spread {
+    /// There is at least one.
+    pub(crate) fn of(mut times: Vec<Duration>) -> Self {
+        times.sort_unstable();
+        let (lower, upper) = (times[(times.len() - 1) / 2], times[times.len() / 2]);
+        Self { min: times[0], median: lower + (upper - lower) / 2 }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Samples {
     device: Vec<Duration>,
@@ -45,17 +54,10 @@ impl Samples {
 
     /// There is at least one.
     pub fn into_timing(self) -> Timing {
-        let spread = |mut times: Vec<Duration>| {
-            times.sort_unstable();
-            Spread {
-                min: times[0],
-                median: times[(times.len() - 1) / 2] / 2 + times[times.len() / 2] / 2,
-            }
-        };
         Timing {
             repeats: self.wall.len() as u32,
-            device: spread(self.device),
-            wall: spread(self.wall),
+            device: Spread::of(self.device),
+            wall: Spread::of(self.wall),
             has_checks: self.has_checks,
         }
     }

@@ -2,8 +2,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use warpcell_core::{find_kernel, quoted};
-use warpcell_device::{self as inner, Admitted, ForeignKernel, error};
+use warpcell_core::{find_kernel, parse_ptx, quoted};
+use warpcell_device::{self as inner, Admitted, ForeignKernel};
 use warpcell_ptx::{self as ptx, Signature};
 
 use super::registry::{Registration, Registry, by_identity};
@@ -29,8 +29,7 @@ struct ModuleState {
 impl Module {
     /// Nothing of it is fenced, and nothing runs until a kernel is [offered](crate::Offer::trusted).
     pub fn load(device: &Device, ptx: impl AsRef<[u8]>) -> Result<Self> {
-        let ptx =
-            Arc::new(ptx::Module::parse(ptx.as_ref()).map_err(|cause| error!(BadPtx, "{cause}"))?);
+        let ptx = parse_ptx(ptx.as_ref())?;
         let on_device = device.0.admit(Arc::new(|_| {}))?.load(ptx.clone())?;
         let handle = ModuleHandle(on_device.handle()?);
         Ok(Self(Arc::new(ModuleState {

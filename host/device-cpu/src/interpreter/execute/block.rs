@@ -56,6 +56,12 @@ pub(super) struct Block<'a, O> {
     blocked: Mask,
 }
 
+/// Of a block in its grid, or a thread in its block.
+pub(crate) fn coordinates(index: u64, size: [u32; 3]) -> [u32; 3] {
+    let [width, height, _] = size.map(u64::from);
+    [index % width, index / width % height, index / width / height].map(|id| id as u32)
+}
+
 pub(crate) fn stopped(code: &Code) -> Fault {
     Fault { kind: FaultKind::Stopped, message: format!("kernel `{}` was stopped", code.name()) }
 }
@@ -132,9 +138,7 @@ impl<'a, O: Observer> Block<'a, O> {
     }
 
     fn reset(&mut self, index: u64) {
-        let [width, height, _] = self.launch.run.grid.map(u64::from);
-        self.id =
-            [index % width, index / width % height, index / width / height].map(|id| id as u32);
+        self.id = coordinates(index, self.launch.run.grid);
         self.shared.fill(self.launch.run.residue);
         self.barriers = Default::default();
         (self.running, self.blocked) = (lowest(self.warps.len()), 0);

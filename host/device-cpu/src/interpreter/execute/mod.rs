@@ -9,7 +9,7 @@ mod service;
 mod special;
 mod warp;
 
-pub(super) use block::stopped;
+pub(super) use block::{coordinates, stopped};
 pub(super) use collective::shuffle_source;
 pub(super) use grid::{launch, launch_observed, measure};
 pub(super) use observer::{Observer, PageMarker, Step};

@@ -6,6 +6,7 @@ use super::divergence::{Divergence, Offence, Position};
 use super::order::{Order, Stamp};
 use super::taint::Escape;
 use crate::interpreter::code::Action;
+use crate::interpreter::execute::coordinates;
 use crate::interpreter::memory::{Access, Home, Memory};
 use crate::interpreter::{Code, Fault, FaultKind, Grant, limits};
 
@@ -13,11 +14,6 @@ pub(super) struct Reporter<'a> {
     pub code: &'a Code,
     pub grid: [u32; 3],
     pub block: [u32; 3],
-}
-
-fn coordinates(index: u64, size: [u32; 3]) -> [u32; 3] {
-    let [width, height, _] = size.map(u64::from);
-    [index % width, index / width % height, index / width / height].map(|id| id as u32)
 }
 
 fn place(grant: Option<&Grant>, access: &Access) -> String {

@@ -11,7 +11,7 @@ use warpcell_core::{KINDS, Policy};
 use super::bounded::{MAX_ITEMS, bounded};
 use super::{Failure, Form, nonsense, receive_blob};
 use crate::array::byte_size;
-use crate::{BufferPages, MemorySample, Observed, Operation, Output, Value};
+use crate::{BufferPages, MemorySample, Observed, Operation, Output, PageCounts, Usage, Value};
 
 /// Its kind, name, stream, bytes and time.
 type OperationParts = (Word, String, u64, u64, Option<Range<Duration>>);
@@ -72,6 +72,31 @@ impl Word {
     }
 }
 
+/// In their order on the wire, for both directions.
+fn usage_figures(it: &mut Usage) -> [&mut u64; 5] {
+    [
+        &mut it.launches,
+        &mut it.checked_launches,
+        &mut it.peak_device_bytes,
+        &mut it.uploaded_bytes,
+        &mut it.downloaded_bytes,
+    ]
+}
+
+fn page_figures(it: &mut PageCounts) -> [&mut u64; 5] {
+    [
+        &mut it.device_faults,
+        &mut it.host_faults,
+        &mut it.migrated_to_device,
+        &mut it.migrated_to_host,
+        &mut it.remote_accesses,
+    ]
+}
+
+fn fill<const N: usize>(places: [&mut u64; N], figures: [u64; N]) {
+    places.into_iter().zip(figures).for_each(|(place, figure)| *place = figure);
+}
+
 impl Outputs {
     fn of<'a>(output: &'a Output, blobs: &mut Vec<&'a [u8]>) -> Self {
         let arrays = output
@@ -88,7 +113,6 @@ impl Outputs {
                 Scalar::Text
             }
         };
-        let it = output.usage;
         Self {
             arrays,
             values: output
@@ -99,14 +123,8 @@ impl Outputs {
             unread_params: output.unread_params.clone(),
             unread_inputs: output.unread_inputs.clone(),
             usage: (
-                it.wall_time,
-                [
-                    it.launches,
-                    it.checked_launches,
-                    it.peak_device_bytes,
-                    it.uploaded_bytes,
-                    it.downloaded_bytes,
-                ],
+                output.usage.wall_time,
+                usage_figures(&mut { output.usage }).map(|figure| *figure),
             ),
             kernel_time: output.kernel_time,
             device_time: output.device_time,
@@ -135,17 +153,8 @@ impl Outputs {
             output.values.push((name, value));
         }
         (output.unread_params, output.unread_inputs) = (self.unread_params, self.unread_inputs);
-        let it = &mut output.usage;
-        (
-            it.wall_time,
-            [
-                it.launches,
-                it.checked_launches,
-                it.peak_device_bytes,
-                it.uploaded_bytes,
-                it.downloaded_bytes,
-            ],
-        ) = self.usage;
+        output.usage.wall_time = self.usage.0;
+        fill(usage_figures(&mut output.usage), self.usage.1);
         Ok(output)
     }
 }
@@ -156,17 +165,11 @@ impl Verdict {
         let (mut blobs, tally) = (Vec::new(), |all: &BTreeMap<&str, u64>| {
             all.iter().map(|(word, n)| (Word::of(word), *n)).collect()
         });
-        let pages = |BufferPages { name, kind, counts: it, .. }: &BufferPages| {
+        let pages = |it: &BufferPages| {
             (
-                name.clone(),
-                Word::of(kind),
-                [
-                    it.device_faults,
-                    it.host_faults,
-                    it.migrated_to_device,
-                    it.migrated_to_host,
-                    it.remote_accesses,
-                ],
+                it.name.clone(),
+                Word::of(it.kind),
+                page_figures(&mut { it.counts }).map(|figure| *figure),
             )
         };
         let verdict = Self {
@@ -224,14 +227,7 @@ impl Verdict {
         for (name, kind, counts) in self.pages {
             let pages = observed.pages.push_mut(BufferPages::default());
             (pages.name, pages.kind) = (name, kind.read()?);
-            let it = &mut pages.counts;
-            [
-                it.device_faults,
-                it.host_faults,
-                it.migrated_to_device,
-                it.migrated_to_host,
-                it.remote_accesses,
-            ] = counts.map(|count| count.min(MAX_COUNT));
+            fill(page_figures(&mut pages.counts), counts.map(|count| count.min(MAX_COUNT)));
         }
         for (time, pool, bytes) in self.memory {
             let it = observed.memory.push_mut(MemorySample::default());
