@@ -28,6 +28,7 @@ mod sequences;
 mod support;
 mod tensor_cores;
 mod trace;
+mod wall;
 mod workers;
 
 use std::env;
@@ -124,6 +125,7 @@ fn main() -> ExitCode {
         sequences::add,
         tensor_cores::add,
         trace::add,
+        wall::add,
         workers::add,
     ] {
         add(&mut suite);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use warpcell::{Call, Cancel, Runtime};
+use warpcell::{Array, Call, Cancel, Runtime, Tensor};
 use warpcell_tests::runtime;
 
 use crate::support::{Folder, eventually, instantiate};
@@ -60,7 +60,7 @@ pub fn add(suite: &mut Suite) {
     for &entry in ENDLESS {
         suite.add_on(EVERY_DEVICE, &format!("misbehaving::{entry}::times_out"), move |device| {
             let runtime = runtime(device, &[("timeout", "0.4s")]);
-            assert_ends(&runtime, "runaway", endless(device, entry), "timeout", "400ms");
+            assert_is_stopped(&runtime, endless(device, entry), "timeout", "400ms");
         });
         suite.add_on(EVERY_DEVICE, &format!("misbehaving::{entry}::is_cancelled"), move |device| {
             let cancel = Cancel::new();
@@ -71,7 +71,7 @@ pub fn add(suite: &mut Suite) {
                     cancel.cancel();
                 });
             });
-            assert_ends(&runtime(device, &[]), "runaway", call, "cancelled", "cancelled");
+            assert_is_stopped(&runtime(device, &[]), call, "cancelled", "cancelled");
         });
     }
     cases!(
@@ -95,6 +95,19 @@ fn assert_ends(runtime: &Runtime, plugin: &str, call: Call, code: &str, words: &
     let error = instantiate(runtime, plugin).call(call).unwrap_err();
     assert!(error.code() == code && error.message().contains(words), "{error:?}");
     assert_reclaimed(runtime);
+}
+
+/// A runaway kernel that is not stopped comes to its own end on a GPU, and then says so.
+#[track_caller]
+fn assert_is_stopped(runtime: &Runtime, call: Call, code: &str, words: &str) {
+    let finished =
+        Tensor::upload(runtime.device(), &Array::from_slice(&[1], &[0_u32]).unwrap()).unwrap();
+    assert_ends(runtime, "runaway", call.lend_mut("finished", &finished), code, words);
+    assert_eq!(
+        finished.to_array().unwrap().to_vec::<u32>().unwrap(),
+        [0],
+        "the kernel ran to its end"
+    );
 }
 
 fn the_next_plugin_runs_after_a_runaway(device: &'static str) {

@@ -1,5 +1,7 @@
 //! What the end-to-end tests and the benchmark share.
 
+pub mod arena;
+
 use std::env;
 use std::path::PathBuf;
 

@@ -230,21 +230,22 @@ impl Scope {
     pub fn kernel_attribute(&self, kernel: &Kernel, name: &str) -> Option<u64> {
         let on_device = kernel.on_device();
         let shared = on_device.static_shared_bytes();
+        let footprint = || on_device.footprint(self.watch()).ok();
         match name {
             "max-threads-per-block" => Some(kernel.max_threads_per_block().into()),
-            "registers" => on_device.registers().map(u64::from),
+            "registers" => footprint()?.registers.map(u64::from),
             "static-shared" => Some(shared),
             "max-dynamic-shared" => {
                 Some(u64::from(self.info().max_shared_per_block).saturating_sub(shared))
             }
-            "local" => Some(on_device.local_bytes()),
+            "local" => Some(footprint()?.local_bytes),
             _ => None,
         }
     }
 
     pub fn occupancy(&self, kernel: &Kernel, threads: u32, shared_bytes: u32) -> Result<u32> {
         check_block(self, kernel, threads.into(), shared_bytes)?;
-        kernel.on_device().occupancy(threads, shared_bytes)
+        kernel.on_device().occupancy(threads, shared_bytes, self.watch())
     }
 
     fn prepare(&mut self, module: &Module, index: usize) -> Result<Prepared> {
@@ -272,8 +273,11 @@ impl Scope {
                 })?
             }
         };
-        // A compiler adds spills to what the PTX declares.
-        check_local_memory(on_device.local_bytes(), &self.policy)?;
+        // A compiler adds spills to what the PTX declares. A GPU puts off compiling a fenced kernel until its
+        // launch, and checks them then; but a call that prepares must leave code for any later launch.
+        if self.policy.trust_kernels || self.prepares {
+            check_local_memory(on_device.footprint(self.watch())?.local_bytes, &self.policy)?;
+        }
         // The device keeps the code with the module, so only ending the instance takes it back.
         let code = self
             .charge(|quotas| &quotas.code, on_device.code_bytes())

@@ -1,7 +1,7 @@
 //! Checks a launch against the device, the policy and the kernel's own signature.
 
 use smallvec::SmallVec;
-use warpcell_device::{Geometry, Grant, Info, Launch, Op, Result, ensure};
+use warpcell_device::{Geometry, Grant, Info, Latitude, Launch, Op, Result, ensure};
 
 use crate::table::check_view_count;
 use crate::work::Subject;
@@ -148,11 +148,12 @@ fn pack(
     }
     grant_tables(&mut launch, &mut buffers)?;
     buffers.iter().for_each(Buffer::note_write);
-    kernel.on_device().bind(
-        &mut launch,
-        scope.prepares || !scope.library.is_prepared(),
-        scope.watch(),
-    )?;
+    let latitude = match (scope.policy.use_proofs, scope.prepares || !scope.library.is_prepared()) {
+        (false, _) => Latitude::NoProofs,
+        (true, false) => Latitude::ReadyCode,
+        (true, true) => Latitude::MayCompile,
+    };
+    kernel.on_device().bind(&mut launch, latitude, scope.watch())?;
     Ok(Work { op: Op::Launch(launch), buffers, subject: Subject::Kernel(kernel.clone()) })
 }
 

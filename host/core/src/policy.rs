@@ -112,6 +112,7 @@ policy! {
     "kernels.own" own_kernels: bool as Flag = true,
     "kernels.compile" compile_kernels: bool as Flag = false,
     "kernels.trust" trust_kernels: bool as Flag = false,
+    "kernels.proofs" use_proofs: bool as Flag = true,
     "kernels.ptx" ptx_bytes: u64 as Bytes = 64 << 20,
     "kernels.code" code_bytes: u64 as Bytes = 256 << 20,
     "kernels.modules" modules: u64 as Count = 64,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warpcell_device::{Admitted, Info, Kernel, Module, Result, error};
+use warpcell_device::{Admitted, Footprint, Info, Kernel, Module, Result, Watch, error};
 use warpcell_ptx as ptx;
 
 use crate::interpreter::{Code, Program};
@@ -58,20 +58,16 @@ impl Kernel for CpuKernel {
         self.shared_bytes
     }
 
-    fn local_bytes(&self) -> u64 {
-        self.local_bytes
+    fn footprint(&self, _watch: &Watch) -> Result<Footprint> {
+        Ok(Footprint { local_bytes: self.local_bytes, registers: None })
     }
 
     fn code_bytes(&self) -> u64 {
         self.code.bytes()
     }
 
-    fn registers(&self) -> Option<u32> {
-        None
-    }
-
     /// As on the profile's GPU, for a kernel whose registers are no limit.
-    fn occupancy(&self, threads: u32, shared_bytes: u32) -> Result<u32> {
+    fn occupancy(&self, threads: u32, shared_bytes: u32, _watch: &Watch) -> Result<u32> {
         const MAX_BLOCKS: u32 = 32;
         let info = &self.info;
         let by_threads =

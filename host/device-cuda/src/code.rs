@@ -4,13 +4,13 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::Arc;
-use std::{ptr, slice};
 
 use cudarc::driver::sys::{self, CUfunction_attribute::*, CUjit_option::*};
 use parking_lot::Mutex;
 use warpcell_device::{Code, DiskCache, Error, Info, Result, Watch, error};
 use warpcell_ptx::fence::{Fenced, Target};
 
+use crate::assembler::Assembler;
 use crate::driver::{Raw, call, get};
 use crate::gpu::Gpu;
 use crate::janitor::Chore;
@@ -44,32 +44,6 @@ fn with_log<T>(
     })
 }
 
-/// Machine code for the fence's text. Unlike a load, this holds up no other thread.
-fn assemble(gpu: &Gpu, text: &str) -> Result<Vec<u8>> {
-    let (_current, text) = (gpu.context.enter()?, c_string(text)?);
-    let (text, ptx) = (text.as_bytes_with_nul(), sys::CUjitInputType::CU_JIT_INPUT_PTX);
-    // SAFETY: the options outlive the linker, which only reads the text. Its image is copied before it goes.
-    with_log(|count, options, values| unsafe {
-        let mut linker = ptr::null_mut();
-        call!(cuLinkCreate_v2(count, options, values, &mut linker))?;
-        let (mut image, mut size) = (ptr::null_mut(), 0);
-        let data = text.as_ptr().cast_mut().cast();
-        let image = call!(cuLinkAddData_v2(
-            linker,
-            ptx,
-            data,
-            text.len(),
-            c"fenced".as_ptr(),
-            0,
-            ptr::null_mut(),
-            ptr::null_mut()
-        ))
-        .and_then(|()| call!(cuLinkComplete(linker, &mut image, &mut size)))
-        .map(|()| slice::from_raw_parts(image.cast::<u8>(), size).to_vec());
-        call!(cuLinkDestroy(linker)).and(image)
-    })
-}
-
 impl Loaded {
     /// `text` has been parsed as PTX, or is our own.
     pub fn from_ptx(gpu: &'static Gpu, text: &str, variable_bytes: u64) -> Result<Arc<Self>> {
@@ -89,7 +63,8 @@ impl Loaded {
         {
             return Ok(loaded);
         }
-        let image = assemble(gpu, text)?;
+        let Some(assembler) = Assembler::shared() else { return Self::from_ptx(gpu, text, 0) };
+        let image = assembler.assemble(&c_string(text)?, compute_capability)?;
         entry.inspect(|entry| entry.store(&image));
         load(&image)
     }

@@ -15,7 +15,7 @@ use crate::driver::Raw;
 use crate::event::CudaEvent;
 use crate::fenced::Bound;
 use crate::gpu::Gpu;
-use crate::kernel::CudaKernel;
+use crate::kernel::{CudaKernel, KernelCode};
 
 /// The driver refuses pitches that do not fit in an `int`.
 const MAX_PITCH: u64 = i32::MAX as u64;
@@ -106,13 +106,15 @@ pub(crate) struct KernelCall {
 impl KernelCall {
     pub fn new(launch: &Launch) -> Result<Self> {
         let kernel = downcast::<CudaKernel>(launch.kernel.as_ref() as &dyn Any)?;
-        let (function, geometry, params) = match (&kernel.fence, &launch.bound) {
-            (None, _) => (&kernel.function, launch.geometry, &launch.params[..]),
-            (Some(_), Some(bound)) => {
+        let (function, geometry, params) = match (&kernel.code, &launch.bound) {
+            (KernelCode::Trusted(function), _) => (function, launch.geometry, &launch.params[..]),
+            (KernelCode::Fenced(_), Some(bound)) => {
                 let bound = downcast::<Bound>(bound.as_ref())?;
                 (bound.function(), bound.geometry, &bound.params[..])
             }
-            (Some(_), None) => return Err(error!(DeviceError, "the launch has not been bound")),
+            (KernelCode::Fenced(_), None) => {
+                return Err(error!(DeviceError, "the launch has not been bound"));
+            }
         };
         Ok(Self { function: function.raw, geometry, params: SmallVec::from_slice(params) })
     }

@@ -1,10 +1,11 @@
 //! One instance's use of a fenced kernel: launches with the fence's parameters filled in.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 use warpcell_device::{
-    Error, Geometry, Kind, Label, Launch, Result, Vetted, View, Watch, ensure, error,
+    Error, Geometry, Kind, Label, Latitude, Launch, Result, Vetted, View, Watch, ensure, error,
 };
 use warpcell_ptx::fence::abi::MAILBOX_BYTES;
 use warpcell_ptx::fence::{Breach, Grant, Instance, Reach, Target};
@@ -12,12 +13,37 @@ use warpcell_ptx::fence::{Breach, Grant, Instance, Reach, Target};
 use crate::code::Function;
 use crate::mailbox::Mailbox;
 use crate::module::CudaModule;
-use crate::variants::{Compiled, Request, Variants};
+use crate::variants::{Chosen, Compiled, FAR_MEMORY_FACTOR, Request, Variants};
 
 pub(crate) struct Fence {
     pub variants: Arc<Variants>,
     module: Arc<CudaModule>,
     instance: Instance,
+}
+
+/// The kernels that an instance has asked for, as long as they may lack code for some launch.
+#[derive(Default)]
+pub(crate) struct Uncompiled(Mutex<Vec<Weak<Variants>>>);
+
+impl Uncompiled {
+    fn add(&self, variants: &Arc<Variants>) {
+        let mut all = self.0.lock();
+        all.retain(|known| known.strong_count() > 0 && known.as_ptr() != Arc::as_ptr(variants));
+        all.push(Arc::downgrade(variants));
+    }
+
+    /// A module load waits for every running kernel. So before one starts that may wait for a later one, each
+    /// that could follow gets code for any launch.
+    fn compile_all(&self, watch: &Watch) -> Result<()> {
+        let all = std::mem::take(&mut *self.0.lock());
+        for variants in all.iter().filter_map(Weak::upgrade) {
+            // One that does not compile fails at its own launch.
+            if variants.fully_checked(watch).is_err() {
+                watch.check()?;
+            }
+        }
+        Ok(())
+    }
 }
 
 pub(crate) fn variants_of(vetted: &Vetted) -> Option<Arc<Variants>> {
@@ -35,12 +61,12 @@ impl Fence {
         let compile = || Variants::new(gpu, vetted.kernel.clone(), max_local_bytes).map(Arc::new);
         let variants = variants_of(vetted).map_or_else(compile, Ok)?;
         vetted.compiled.get_or_init(|| variants.clone());
-        let instance =
-            module.mailbox.instance(module.statics()?, variants.first.fenced.prints())?;
+        let instance = module.mailbox.instance(module.statics()?, variants.template.prints())?;
+        module.uncompiled.add(&variants);
         Ok(Self { variants, module, instance })
     }
 
-    pub fn bind(&self, launch: &mut Launch, may_compile: bool, watch: &Watch) -> Result<()> {
+    pub fn bind(&self, launch: &mut Launch, latitude: Latitude, watch: &Watch) -> Result<()> {
         let grant = |view: &View, param| Grant {
             address: view.address(),
             len: view.size,
@@ -52,24 +78,36 @@ impl Fence {
         let directories: Vec<_> = launch.directories.iter().map(|view| grant(view, None)).collect();
         let (geometry, has_far_memory) =
             (launch.geometry, launch.grants.iter().any(|it| it.view.block.kind != Kind::Device));
-        let request = Request {
-            geometry,
-            params: &launch.params,
-            grants: &grants,
-            has_far_memory,
-            may_compile,
-        };
-        let (compiled, bulk) = self.variants.choose(&request, watch)?;
+        let request =
+            Request { geometry, params: &launch.params, grants: &grants, has_far_memory, latitude };
+        let Chosen { compiled, proof, unstoppable_bulk } = self.variants.choose(&request, watch)?;
         launch.is_checked = compiled.is_checked();
+        if self.variants.may_wait_for_others(&compiled) {
+            self.module.uncompiled.compile_all(watch)?;
+        }
 
         let dynamic_shared_bytes = geometry.shared_bytes;
-        let reach = Reach { grants: &grants, directories: &directories, dynamic_shared_bytes };
+        // Managed pages move to the GPU and stay there, but host memory is slow at every access.
+        let is_on_host = |kind| matches!(kind, Kind::Pinned(_) | Kind::Pageable);
+        let crosses_the_bus = launch.grants.iter().any(|it| is_on_host(it.view.block.kind));
+        let slowdown = if crosses_the_bus { FAR_MEMORY_FACTOR } else { 1 };
+        let reach =
+            Reach { grants: &grants, directories: &directories, dynamic_shared_bytes, slowdown };
         let mailbox = &self.module.mailbox;
         let tag = compiled.fenced.can_fault().then(|| mailbox.new_tag());
-        let params =
-            compiled.fenced.arguments(&launch.params, &reach, &self.instance, tag.unwrap_or(0));
+        let arguments = compiled.fenced.arguments(
+            &launch.params,
+            &reach,
+            &proof,
+            &self.instance,
+            tag.unwrap_or(0),
+        );
+        let arguments = arguments.map_err(|cause| error!(InvalidArgument, "{cause}"))?;
+        if arguments.may_write_sink {
+            mailbox.soil_sink();
+        }
         let bound = Arc::new(Bound {
-            params: params.map_err(|cause| error!(InvalidArgument, "{cause}"))?,
+            params: arguments.bytes,
             geometry: Geometry {
                 shared_bytes: compiled.fenced.shared_bytes(dynamic_shared_bytes),
                 ..geometry
@@ -88,7 +126,7 @@ impl Fence {
         });
         tag.into_iter().for_each(|tag| mailbox.register(tag, &bound));
         launch.bound = Some(bound);
-        launch.unstoppable_bulk = bulk;
+        launch.unstoppable_bulk = unstoppable_bulk;
         Ok(())
     }
 }
@@ -116,6 +154,7 @@ impl Bound {
             grants: &self.grants,
             directories: &[],
             dynamic_shared_bytes: self.dynamic_shared_bytes,
+            slowdown: 1,
         };
         match self
             .compiled

@@ -17,7 +17,7 @@ use crate::driver::{self, Raw, call, get};
 use crate::event::{CudaEvent, Spares};
 use crate::heap::Heap;
 use crate::janitor::Janitor;
-use crate::kernel::CudaKernel;
+use crate::kernel::{CudaKernel, KernelCode};
 use crate::mailbox::Mailboxes;
 use crate::managed::ManagedCalls;
 use crate::staging::Chunks;
@@ -136,7 +136,7 @@ impl Device for CudaDevice {
         ensure!(handle != 0, InvalidArgument, "the kernel is null");
         let (function, name) = Function::foreign(self.0, handle)?;
         Ok(ForeignKernel {
-            kernel: Arc::new(CudaKernel { gpu: self.0, function, fence: None }),
+            kernel: Arc::new(CudaKernel { gpu: self.0, code: KernelCode::Trusted(function) }),
             name,
         })
     }

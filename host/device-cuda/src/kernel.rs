@@ -1,6 +1,6 @@
 //! A kernel as core sees it, fenced or trusted.
 
-use warpcell_device::{Kernel, Launch, Result, Watch};
+use warpcell_device::{Footprint, Kernel, Latitude, Launch, Result, Watch};
 
 use crate::code::Function;
 use crate::driver::get;
@@ -9,57 +9,87 @@ use crate::gpu::Gpu;
 
 pub(crate) struct CudaKernel {
     pub gpu: &'static Gpu,
-    pub function: Function,
-    pub fence: Option<Fence>,
+    pub code: KernelCode,
+}
+
+pub(crate) enum KernelCode {
+    /// As the plugin or the application wrote it.
+    Trusted(Function),
+    Fenced(Fence),
+}
+
+impl CudaKernel {
+    /// The code that can run any launch.
+    fn function(&self, watch: &Watch) -> Result<Function> {
+        match &self.code {
+            KernelCode::Trusted(function) => Ok(function.clone()),
+            KernelCode::Fenced(fence) => Ok(fence.variants.fully_checked(watch)?.function.clone()),
+        }
+    }
 }
 
 impl Kernel for CudaKernel {
+    /// A fenced kernel is no one function of the driver's, and is never shown to the application.
     fn handle(&self) -> u64 {
-        self.function.raw.0 as u64
+        match &self.code {
+            KernelCode::Trusted(function) => function.raw.0 as u64,
+            KernelCode::Fenced(_) => 0,
+        }
     }
 
-    fn bind(&self, launch: &mut Launch, may_compile: bool, watch: &Watch) -> Result<()> {
+    fn bind(&self, launch: &mut Launch, latitude: Latitude, watch: &Watch) -> Result<()> {
         launch.is_checked = false;
-        self.fence.as_ref().map_or(Ok(()), |fence| fence.bind(launch, may_compile, watch))
+        match &self.code {
+            KernelCode::Trusted(_) => Ok(()),
+            KernelCode::Fenced(fence) => fence.bind(launch, latitude, watch),
+        }
     }
 
-    /// A fenced kernel is compiled again for a block that its registers do not allow.
     fn max_threads_per_block(&self) -> u32 {
-        if self.fence.is_some() {
-            self.gpu.info.max_threads_per_block
-        } else {
-            self.function.max_threads
+        match &self.code {
+            KernelCode::Trusted(function) => function.max_threads,
+            // It is compiled again for a block that its registers do not allow.
+            KernelCode::Fenced(_) => self.gpu.info.max_threads_per_block,
         }
     }
 
     fn static_shared_bytes(&self) -> u64 {
-        self.fence.as_ref().map_or(self.function.shared_bytes, |fence| {
-            fence.variants.kernel.footprint().dynamic_shared_start.into()
-        })
+        match &self.code {
+            KernelCode::Trusted(function) => function.shared_bytes,
+            KernelCode::Fenced(fence) => {
+                fence.variants.kernel.footprint().dynamic_shared_start.into()
+            }
+        }
     }
 
-    fn local_bytes(&self) -> u64 {
-        self.function.local_bytes
+    fn footprint(&self, watch: &Watch) -> Result<Footprint> {
+        let Function { local_bytes, registers, .. } = self.function(watch)?;
+        Ok(Footprint { local_bytes, registers: Some(registers) })
     }
 
-    /// A trusted module is compiled as a whole.
     fn code_bytes(&self) -> u64 {
-        self.fence.as_ref().map_or(0, |fence| fence.variants.bytes())
+        match &self.code {
+            // A trusted module is compiled as a whole.
+            KernelCode::Trusted(_) => 0,
+            KernelCode::Fenced(fence) => fence.variants.bytes(),
+        }
     }
 
-    fn registers(&self) -> Option<u32> {
-        Some(self.function.registers)
-    }
-
-    fn occupancy(&self, threads: u32, shared_bytes: u32) -> Result<u32> {
+    fn occupancy(&self, threads: u32, shared_bytes: u32, watch: &Watch) -> Result<u32> {
+        let function = self.function(watch)?;
         let _current = self.gpu.context.enter()?;
-        let dynamic =
-            u64::from(shared_bytes) + self.static_shared_bytes() - self.function.shared_bytes;
-        let (function, threads) =
-            (self.function.raw.0, threads.min(self.function.max_threads) as i32);
+        let dynamic = match &self.code {
+            KernelCode::Trusted(_) => shared_bytes,
+            KernelCode::Fenced(fence) => fence.variants.template.shared_bytes(shared_bytes),
+        };
+        let threads = threads.min(function.max_threads) as i32;
         // SAFETY: the function is live, and the count is written to a local.
         let blocks = unsafe {
-            get!(cuOccupancyMaxActiveBlocksPerMultiprocessor(function, threads, dynamic as usize))
+            get!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                function.raw.0,
+                threads,
+                dynamic as usize
+            ))
         }?;
         Ok(blocks as u32)
     }

@@ -3,6 +3,7 @@
 
 #![expect(unsafe_code, reason = "this crate is the boundary to the driver")]
 
+mod assembler;
 mod code;
 mod command;
 mod courier;

@@ -2,22 +2,24 @@
 //! driver call, which could be blocked.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use cudarc::driver::sys;
 use parking_lot::Mutex;
 use warpcell_device::{Error, KernelLog, Kind, Memory, Result, Stream, Watch, error};
 use warpcell_ptx::fence::Instance;
-use warpcell_ptx::fence::abi::{MAILBOX_BYTES, RECORD_BYTES, mailbox};
+use warpcell_ptx::fence::abi::{MAILBOX_BYTES, RECORD_BYTES, SINK_BYTES, mailbox};
 
-use crate::driver::get;
+use crate::driver::{call, get};
 use crate::fenced::Bound;
 use crate::gpu::Gpu;
 use crate::log::Ring;
 use crate::stream::CudaStream;
 
 const SLOTS_PER_SLAB: u64 = 256;
+/// A slot's device memory is its record and then its sink.
+const DEVICE_BYTES: u64 = RECORD_BYTES + SINK_BYTES as u64;
 
 #[derive(Clone, Copy)]
 struct Slot {
@@ -26,16 +28,26 @@ struct Slot {
     serial: u32,
 }
 
+impl Slot {
+    fn sink(self) -> u64 {
+        self.record + RECORD_BYTES
+    }
+}
+
 /// The slots that no instance has. Their slabs are never freed.
 #[derive(Default)]
-pub(crate) struct Mailboxes(Mutex<Vec<Slot>>);
+pub(crate) struct Mailboxes {
+    ready: Mutex<Vec<Slot>>,
+    /// Their last instance may have written to their sinks.
+    soiled: Mutex<Vec<Slot>>,
+}
 
 impl Mailboxes {
     /// The first slab is made with the GPU, since zeroing its records waits for room on the card.
     pub fn add_slab(&self, gpu: &'static Gpu) -> Result<()> {
         let (mut stream, watch) = (CudaStream::new(gpu)?, Watch::unlimited());
         let records: &dyn Memory =
-            Box::leak(stream.allocate(Kind::Device, SLOTS_PER_SLAB * RECORD_BYTES, &watch)?);
+            Box::leak(stream.allocate(Kind::Device, SLOTS_PER_SLAB * DEVICE_BYTES, &watch)?);
         stream.mark()?.wait(&watch)?;
         let _current = gpu.context.enter()?;
         // SAFETY: the address is written to a local.
@@ -47,10 +59,33 @@ impl Mailboxes {
         }? as u64;
         let slot = |index: u64| Slot {
             mailbox: mailboxes + index * MAILBOX_BYTES as u64,
-            record: records.address() + index * RECORD_BYTES,
+            record: records.address() + index * DEVICE_BYTES,
             serial: 0,
         };
-        self.0.lock().extend((0..SLOTS_PER_SLAB).map(slot));
+        self.ready.lock().extend((0..SLOTS_PER_SLAB).map(slot));
+        Ok(())
+    }
+
+    fn take(&self, gpu: &'static Gpu) -> Result<Slot> {
+        loop {
+            if let Some(slot) = self.ready.lock().pop() {
+                return Ok(Slot { serial: slot.serial.wrapping_add(1).max(1), ..slot });
+            }
+            let soiled = std::mem::take(&mut *self.soiled.lock());
+            if soiled.is_empty() { self.add_slab(gpu) } else { self.clean(gpu, soiled) }?;
+        }
+    }
+
+    /// Zeroes their sinks. That waits for room on the card, so it is put off until no slot is ready.
+    fn clean(&self, gpu: &'static Gpu, slots: Vec<Slot>) -> Result<()> {
+        let mut stream = CudaStream::new(gpu)?;
+        for slot in &slots {
+            let (_current, raw) = (gpu.context.enter()?, stream.handle() as sys::CUstream);
+            // SAFETY: the stream is live, and the sink lies in a slab that is never freed.
+            unsafe { call!(cuMemsetD8Async(slot.sink(), 0, SINK_BYTES as usize, raw)) }?;
+        }
+        stream.mark()?.wait(&Watch::unlimited())?;
+        self.ready.lock().extend(slots);
         Ok(())
     }
 }
@@ -59,7 +94,8 @@ impl Mailboxes {
 pub(crate) struct Mailbox {
     gpu: &'static Gpu,
     slot: Slot,
-    sink: KernelLog,
+    is_sink_soiled: AtomicBool,
+    log: KernelLog,
     ring: OnceLock<Result<Ring>>,
     last_tag: AtomicU32,
     /// By tag. Core holds a launch until it has looked for that launch's fault.
@@ -68,18 +104,12 @@ pub(crate) struct Mailbox {
 }
 
 impl Mailbox {
-    pub fn new(gpu: &'static Gpu, sink: KernelLog) -> Result<Self> {
-        let slot = loop {
-            let spare = gpu.mailboxes.0.lock().pop();
-            match spare {
-                Some(slot) => break Slot { serial: slot.serial.wrapping_add(1).max(1), ..slot },
-                None => gpu.mailboxes.add_slab(gpu)?,
-            }
-        };
+    pub fn new(gpu: &'static Gpu, log: KernelLog) -> Result<Self> {
         let mailbox = Self {
             gpu,
-            slot,
-            sink,
+            slot: gpu.mailboxes.take(gpu)?,
+            is_sink_soiled: AtomicBool::new(false),
+            log,
             ring: OnceLock::new(),
             last_tag: AtomicU32::new(0),
             launches: Mutex::default(),
@@ -121,8 +151,14 @@ impl Mailbox {
             mailbox,
             serial,
             statics,
+            sink: self.slot.sink(),
             log: ring.transpose()?.map_or(0, Ring::address),
         })
+    }
+
+    /// Notes that a launch may write to the sink, which the slot's next instance must not see.
+    pub fn soil_sink(&self) {
+        self.is_sink_soiled.store(true, Ordering::Relaxed);
     }
 
     pub fn new_tag(&self) -> u32 {
@@ -141,7 +177,7 @@ impl Mailbox {
     pub fn collect(&self) -> Option<Error> {
         let has_faulted = self.read(mailbox::FAULTED) != 0;
         if let Some(Ok(ring)) = self.ring.get() {
-            ring.drain(&*self.sink);
+            ring.drain(&*self.log);
         }
         let explain = || {
             let contents = std::array::from_fn(|at| self.read(at).to_le_bytes()[at % 4]);
@@ -161,6 +197,7 @@ impl Mailbox {
 
 impl Drop for Mailbox {
     fn drop(&mut self) {
-        self.gpu.mailboxes.0.lock().push(self.slot);
+        let Mailboxes { ready, soiled } = &self.gpu.mailboxes;
+        if *self.is_sink_soiled.get_mut() { soiled } else { ready }.lock().push(self.slot);
     }
 }

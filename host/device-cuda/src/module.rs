@@ -1,4 +1,4 @@
-//! One instance's copy of a module. Its kernels are compiled one by one, when they are asked for.
+//! One instance's copy of a module. Its kernels are compiled one by one, when they are needed.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,15 +8,16 @@ use warpcell_device::{
 use warpcell_ptx as ptx;
 
 use crate::code::{Loaded, reserve_local_memory};
-use crate::fenced::{Fence, variants_of};
+use crate::fenced::{Fence, Uncompiled, variants_of};
 use crate::gpu::Gpu;
-use crate::kernel::CudaKernel;
+use crate::kernel::{CudaKernel, KernelCode};
 use crate::mailbox::Mailbox;
 use crate::stream::CudaStream;
 
 pub(crate) struct CudaModule {
     pub gpu: &'static Gpu,
     pub mailbox: Arc<Mailbox>,
+    pub uncompiled: Arc<Uncompiled>,
     ptx: Arc<ptx::Module>,
     /// For fenced kernels: the module's variables.
     statics: OnceLock<Result<Arc<Block>>>,
@@ -25,8 +26,13 @@ pub(crate) struct CudaModule {
 }
 
 impl CudaModule {
-    pub fn new(gpu: &'static Gpu, mailbox: Arc<Mailbox>, ptx: Arc<ptx::Module>) -> Self {
-        Self { gpu, mailbox, ptx, statics: OnceLock::new(), unfenced: OnceLock::new() }
+    pub fn new(
+        gpu: &'static Gpu,
+        mailbox: Arc<Mailbox>,
+        uncompiled: Arc<Uncompiled>,
+        ptx: Arc<ptx::Module>,
+    ) -> Self {
+        Self { gpu, mailbox, uncompiled, ptx, statics: OnceLock::new(), unfenced: OnceLock::new() }
     }
 
     fn as_given(&self) -> Result<Arc<Loaded>> {
@@ -86,24 +92,23 @@ impl Module for CudaModule {
 
     fn kernel(self: Arc<Self>, kernel: Admitted, max_local_bytes: u64) -> Result<Arc<dyn Kernel>> {
         let gpu = self.gpu;
-        let (function, fence) = match kernel {
+        let code = match kernel {
             Admitted::Verified(vetted) => {
-                let fence = Fence::new(self, &vetted, max_local_bytes)?;
-                (fence.variants.first.function.clone(), Some(fence))
+                KernelCode::Fenced(Fence::new(self, &vetted, max_local_bytes)?)
             }
             Admitted::Trusted(index) => {
                 let function = self.as_given()?.function(&self.ptx.kernels()[index].name)?;
                 if function.local_bytes <= max_local_bytes {
                     reserve_local_memory(gpu, function.local_bytes)?;
                 }
-                (function, None)
+                KernelCode::Trusted(function)
             }
         };
-        Ok(Arc::new(CudaKernel { gpu, function, fence }))
+        Ok(Arc::new(CudaKernel { gpu, code }))
     }
 
     fn is_ready(&self, kernel: &Vetted) -> bool {
         let needs_memory = self.has_statics() && self.statics.get().is_none();
-        !needs_memory && variants_of(kernel).is_some_and(|variants| !variants.first.fenced.prints())
+        !needs_memory && variants_of(kernel).is_some_and(|variants| !variants.template.prints())
     }
 }

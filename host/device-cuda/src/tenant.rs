@@ -9,6 +9,7 @@ use warpcell_device::{
 
 use crate::driver;
 use crate::event::CudaEvent;
+use crate::fenced::Uncompiled;
 use crate::gpu::Gpu;
 use crate::graph::CudaExecutable;
 use crate::heap::DEVICE_RESERVE;
@@ -20,11 +21,12 @@ use crate::stream::CudaStream;
 pub(crate) struct CudaTenant {
     gpu: &'static Gpu,
     mailbox: Arc<Mailbox>,
+    uncompiled: Arc<Uncompiled>,
 }
 
 impl CudaTenant {
     pub fn new(gpu: &'static Gpu, log: KernelLog) -> Result<Self> {
-        Ok(Self { gpu, mailbox: Arc::new(Mailbox::new(gpu, log)?) })
+        Ok(Self { gpu, mailbox: Arc::new(Mailbox::new(gpu, log)?), uncompiled: Arc::default() })
     }
 }
 
@@ -57,7 +59,7 @@ impl Tenant for CudaTenant {
     }
 
     fn load(&self, ptx: Arc<warpcell_ptx::Module>) -> Result<Arc<dyn Module>> {
-        Ok(Arc::new(CudaModule::new(self.gpu, self.mailbox.clone(), ptx)))
+        Ok(Arc::new(CudaModule::new(self.gpu, self.mailbox.clone(), self.uncompiled.clone(), ptx)))
     }
 
     fn instantiate(&self, nodes: &[Node]) -> Result<Arc<dyn Executable>> {

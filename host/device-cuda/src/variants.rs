@@ -1,14 +1,15 @@
-//! The compiled forms of one fenced kernel, and the choice among them for a launch.
+//! The compiled forms of one fenced kernel, and the choice among them for a launch. None is compiled before
+//! a launch needs it, or somebody asks for it: the one with every check takes the driver longest.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use warpcell_device::{Code, Geometry, Info, Result, Watch, ensure};
+use warpcell_device::{Code, Geometry, Info, Latitude, Result, Watch, ensure};
 use warpcell_ptx::Verified;
-use warpcell_ptx::fence::{Fenced, Grant, Polling, Variant};
-use warpcell_ptx::prove::{Premises, Prover};
+use warpcell_ptx::fence::{Addressing, Fenced, Grant, NANOSECONDS_PER_WEIGHT, Polling, Variant};
+use warpcell_ptx::prove::{Premises, Proof, Prover};
 
 use crate::code::{Function, reserve_local_memory};
 use crate::gpu::Gpu;
@@ -26,11 +27,11 @@ const PATIENCE: Duration = Duration::from_millis(20);
 const RESPITE: Duration = Duration::from_secs(1);
 
 /// How much longer an access to host or managed memory may take.
-const FAR_MEMORY_FACTOR: u64 = 32;
+pub(crate) const FAR_MEMORY_FACTOR: u32 = 32;
 /// The weight that a whole GPU of threads runs in one unit of [bulk](warpcell_device::Op::bulk), at worst.
-const WEIGHT_PER_BULK: u64 = 384;
+const WEIGHT_PER_BULK: u64 = 30_000 / NANOSECONDS_PER_WEIGHT;
 /// A launch that may take longer keeps its poll, so that a queue holds several.
-const MAX_UNSTOPPABLE_BULK: u64 = 64;
+const MAX_UNSTOPPABLE_BULK: u64 = 160;
 
 pub(crate) struct Compiled {
     pub fenced: Fenced,
@@ -49,9 +50,9 @@ type Key = (Premises, bool);
 
 #[derive(Clone)]
 struct Choice {
-    /// The least that the launch needs.
+    /// The variant with the least that the launch needs.
     ideal: Variant,
-    /// If it never polls.
+    /// How long the launch can run if its variant never polls, which the queue charges for.
     bulk: u32,
     best: Option<Arc<Compiled>>,
     /// How many variants `best` was chosen from.
@@ -71,8 +72,9 @@ struct State {
 pub(crate) struct Variants {
     gpu: &'static Gpu,
     pub kernel: Arc<Verified>,
-    /// With every check.
-    pub first: Arc<Compiled>,
+    /// The text with every check, which tells what the kernel needs before anything is compiled.
+    pub template: Fenced,
+    can_wait_for_others: bool,
     max_local_bytes: u64,
     prover: Option<Prover>,
     state: Mutex<State>,
@@ -84,17 +86,31 @@ pub(crate) struct Request<'a> {
     pub params: &'a [u8],
     pub grants: &'a [Grant],
     pub has_far_memory: bool,
-    pub may_compile: bool,
+    pub latitude: Latitude,
 }
 
-fn compile(gpu: &'static Gpu, kernel: Arc<Verified>, variant: Variant) -> Result<Arc<Compiled>> {
-    let fenced = Fenced::new(kernel, &variant);
+/// The code for a launch.
+pub(crate) struct Chosen {
+    pub compiled: Arc<Compiled>,
+    /// The launch's own, which may say more than that of the code.
+    pub proof: Proof,
+    /// How long the launch can run with no poll, which the queue charges for.
+    pub unstoppable_bulk: u32,
+}
+
+fn fence(gpu: &Gpu, kernel: Arc<Verified>, variant: &Variant) -> Result<Fenced> {
+    let fenced = Fenced::new(kernel, variant);
     let (bytes, limit) = (fenced.param_bytes(), gpu.info.max_parameter_bytes);
     ensure!(
         bytes <= limit,
         KernelRefused,
         "with the fence's, its {bytes} bytes of parameters pass the device's limit of {limit}"
     );
+    Ok(fenced)
+}
+
+fn compile(gpu: &'static Gpu, kernel: Arc<Verified>, variant: Variant) -> Result<Arc<Compiled>> {
+    let fenced = fence(gpu, kernel, &variant)?;
     Ok(Arc::new(Compiled { function: gpu.code.compile(gpu, &fenced)?, fenced, variant }))
 }
 
@@ -116,47 +132,67 @@ fn bulk(info: &Info, geometry: Geometry, shared_bytes: u32, work: u64) -> u64 {
 
 impl Variants {
     pub fn new(gpu: &'static Gpu, kernel: Arc<Verified>, max_local_bytes: u64) -> Result<Self> {
-        let first = compile(gpu, kernel.clone(), Variant::default())?;
-        if first.function.local_bytes <= max_local_bytes {
-            reserve_local_memory(gpu, first.function.local_bytes)?;
-        }
-        let state = Mutex::new(State { variants: vec![first.clone()], ..State::default() });
-        Ok(Self { gpu, prover: Prover::new(kernel.clone()), kernel, first, max_local_bytes, state })
+        Ok(Self {
+            gpu,
+            template: fence(gpu, kernel.clone(), &Variant::default())?,
+            can_wait_for_others: kernel.can_wait_for_others(),
+            prover: Prover::new(kernel.clone()),
+            kernel,
+            max_local_bytes,
+            state: Mutex::default(),
+        })
     }
 
     /// With room for every variant, and for the cache's copy of each text.
     pub fn bytes(&self) -> u64 {
-        let texts = 2 * (2 + MAX_FASTER_VARIANTS as u64) * self.first.fenced.bytes();
+        let texts = 2 * (2 + MAX_FASTER_VARIANTS as u64) * self.template.bytes();
         2 * self.kernel.bytes() + texts + CHOICE_BYTES as u64
     }
 
-    /// The code for a launch, and the bulk that it has for want of polls.
-    pub fn choose(&self, request: &Request<'_>, watch: &Watch) -> Result<(Arc<Compiled>, u32)> {
+    /// The variant with every check, which is compiled now if it has not been.
+    pub fn fully_checked(&self, watch: &Watch) -> Result<Arc<Compiled>> {
+        let is_default = |it: &&Arc<Compiled>| it.variant == Variant::default();
+        let known = self.state.lock().variants.iter().find(is_default).cloned();
+        known.map_or_else(|| self.add(Variant::default(), 1, watch), Ok)
+    }
+
+    /// Whether a launch of this code might run until another kernel has started.
+    pub fn may_wait_for_others(&self, compiled: &Compiled) -> bool {
+        self.can_wait_for_others && compiled.variant.polling == Polling::Throughout
+    }
+
+    pub fn choose(&self, request: &Request<'_>, watch: &Watch) -> Result<Chosen> {
         let threads = request.geometry.block.iter().product();
-        let choice = self.judge(request, threads);
-        let mut best =
-            choice.best.map_or_else(|| self.add(Variant::default(), threads, watch), Ok)?;
-        if !choice.is_ideal && request.may_compile && self.may_add_a_faster_one(watch)? {
-            match self.add(choice.ideal, threads, watch) {
-                Ok(faster) => best = faster,
+        let Choice { ideal, bulk, mut best, is_ideal, .. } = self.judge(request, threads);
+        let checked = Variant { addressing: ideal.addressing, ..Variant::default() };
+        let proof = ideal.proof.clone();
+        if !is_ideal
+            && ideal != checked
+            && request.latitude == Latitude::MayCompile
+            && self.may_add_a_faster_one(watch)?
+        {
+            match self.add(ideal, threads, watch) {
+                Ok(faster) => best = Some(faster),
                 Err(error) if error.code == Code::DeviceLost => return Err(error),
                 // The launch can do without it.
                 Err(_) => watch.check()?,
             }
         }
-        let bulk = if best.variant.polling == Polling::Never { choice.bulk } else { 0 };
-        Ok((best, bulk))
+        let best = best.map_or_else(|| self.add(checked, threads, watch), Ok)?;
+        let bulk = if best.variant.polling == Polling::Never { bulk } else { 0 };
+        Ok(Chosen { compiled: best, proof, unstoppable_bulk: bulk })
     }
 
     fn judge(&self, request: &Request<'_>, threads: u32) -> Choice {
         let Geometry { grid, block, shared_bytes } = request.geometry;
-        let premises = self.prover.as_ref().and_then(|it| {
+        let prover = self.prover.as_ref().filter(|_| request.latitude != Latitude::NoProofs);
+        let premises = prover.and_then(|it| {
             it.premises([grid, block], shared_bytes, request.params, request.grants)
         });
         let key = premises.map(|premises| (premises, request.has_far_memory));
         let mut state = self.state.lock();
         let known = key.as_ref().and_then(|key| state.choices.get(key)).cloned();
-        let (ideal, bulk) = match (known, &key) {
+        let (mut ideal, bulk) = match (known, &key) {
             (Some(known), _) if known.among == state.variants.len() => return known,
             (Some(known), _) => (known.ideal, known.bulk),
             (None, Some(key)) => {
@@ -164,19 +200,25 @@ impl Variants {
             }
             (None, None) => Default::default(),
         };
+        // The premises have the length of each of these, so a remembered choice has seen the same.
+        let direct = request.grants.iter().filter(|grant| grant.param.is_some());
+        let longest =
+            direct.map(|grant| grant.len).fold(self.kernel.module().statics().bytes(), u64::max);
+        ideal.addressing = Addressing::for_length(longest);
+
         let fits = |it: &&Arc<Compiled>| {
             threads <= it.function.max_threads
                 && it.variant.polling <= ideal.polling
+                && it.variant.addressing <= ideal.addressing
                 && ideal.proof.covers(&it.variant.proof)
         };
-        let merit = |variant: &Variant| (variant.proof.strength(), variant.polling);
+        let merit =
+            |variant: &Variant| (variant.proof.strength(), variant.polling, variant.addressing);
         let best = state.variants.iter().filter(fits).max_by_key(|it| merit(&it.variant)).cloned();
-        let is_ideal = best.as_ref().map_or_else(Default::default, |best| merit(&best.variant))
-            == merit(&ideal);
+        let is_ideal = best.as_ref().is_some_and(|best| merit(&best.variant) == merit(&ideal));
         let choice = Choice { ideal, bulk, best, among: state.variants.len(), is_ideal };
-        let bytes = size_of::<(Key, Choice)>()
-            + 2 * self.kernel.function().instructions.len()
-            + 4 * request.params.len();
+        let bytes =
+            size_of::<(Key, Choice)>() + choice.ideal.proof.bytes() + 4 * request.params.len();
         if state.choices.len() * bytes > CHOICE_BYTES {
             state.choices.clear();
         }
@@ -188,19 +230,16 @@ impl Variants {
         let Some(proved) = self.prover.as_ref().and_then(|prover| prover.prove(premises)) else {
             return Default::default();
         };
-        let work = proved.work.saturating_mul(if *has_far_memory { FAR_MEMORY_FACTOR } else { 1 });
-        let bulk = bulk(
-            &self.gpu.info,
-            geometry,
-            self.first.fenced.shared_bytes(geometry.shared_bytes),
-            work,
-        );
+        let work =
+            proved.work.saturating_mul(if *has_far_memory { FAR_MEMORY_FACTOR.into() } else { 1 });
+        let bulk =
+            bulk(&self.gpu.info, geometry, self.template.shared_bytes(geometry.shared_bytes), work);
         let polling = match Polling::for_work(work) {
             Polling::AtTheStart if bulk <= MAX_UNSTOPPABLE_BULK => Polling::Never,
             polling => polling,
         };
         (
-            Variant { proof: proved.proof, polling, max_threads: None },
+            Variant { proof: proved.proof, polling, ..Variant::default() },
             bulk.min(MAX_UNSTOPPABLE_BULK) as u32,
         )
     }
@@ -239,7 +278,7 @@ impl Variants {
             ensure!(
                 local_bytes <= limit,
                 QuotaExceeded,
-                "in a block of {threads} threads it needs {local_bytes} bytes of local memory a thread, past the limit of {limit} (`kernels.local`)"
+                "with its spills it needs {local_bytes} bytes of local memory a thread, past the limit of {limit} (`kernels.local`)"
             );
             reserve_local_memory(gpu, local_bytes).map(|()| compiled)
         })?;

@@ -30,7 +30,7 @@ pub use memory::{ALIGNMENT, Block, Kind, Label, View};
 pub use op::{Geometry, Grant, Launch, Migration, Op, Pattern, Rows};
 pub use pages::Pages;
 pub use traits::{
-    Admitted, Device, Event, EventFlags, Executable, ForeignKernel, Kernel, KernelLog, Memory,
-    Module, Stream, Tenant, Vetted, downcast,
+    Admitted, Device, Event, EventFlags, Executable, Footprint, ForeignKernel, Kernel, KernelLog,
+    Latitude, Memory, Module, Stream, Tenant, Vetted, downcast,
 };
 pub use watch::{Alarm, Cancel, Watch};

@@ -201,12 +201,30 @@ pub trait Module: Send + Sync {
     }
 }
 
+/// What a device may do to make a launch faster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Latitude {
+    /// It keeps every check and every poll.
+    NoProofs,
+    /// It may use a proof to choose among the code that it has. It compiles only if none of that serves.
+    ReadyCode,
+    /// It may also compile a variant for the launch's proof.
+    MayCompile,
+}
+
+/// What one thread of a compiled kernel takes.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// With what the compiler spills.
+    pub local_bytes: u64,
+    pub registers: Option<u32>,
+}
+
 pub trait Kernel: Any + Send + Sync {
     fn handle(&self) -> u64;
 
-    /// Does once what a launch needs, however often it then runs. Unless it `may_compile`, it makes do with
-    /// the code that it has.
-    fn bind(&self, _launch: &mut Launch, _may_compile: bool, _watch: &Watch) -> Result<()> {
+    /// Does once what a launch needs, however often it then runs.
+    fn bind(&self, _launch: &mut Launch, _latitude: Latitude, _watch: &Watch) -> Result<()> {
         Ok(())
     }
 
@@ -215,16 +233,14 @@ pub trait Kernel: Any + Send + Sync {
 
     fn static_shared_bytes(&self) -> u64;
 
-    /// For each thread.
-    fn local_bytes(&self) -> u64;
-
-    fn registers(&self) -> Option<u32>;
+    /// That of the code that can run any launch. Asking compiles that code, if the device has put it off.
+    fn footprint(&self, watch: &Watch) -> Result<Footprint>;
 
     /// The host memory that preparing it took, beyond its module's.
     fn code_bytes(&self) -> u64;
 
     /// Blocks for each multiprocessor. The kernel can be launched at this size.
-    fn occupancy(&self, threads: u32, shared_bytes: u32) -> Result<u32>;
+    fn occupancy(&self, threads: u32, shared_bytes: u32, watch: &Watch) -> Result<u32>;
 }
 
 pub trait Executable: Any + Send + Sync {

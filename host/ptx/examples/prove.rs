@@ -56,7 +56,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         proved.checks_left, proved.work
     );
     if let Some(path) = env::var_os("EMIT") {
-        let variant = Variant { proof: proved.proof, polling, max_threads: None };
+        let variant = Variant::from(proved);
         fs::write(
             path,
             Fenced::new(kernel, &variant).ptx(Target { version: (8, 7), architecture: 90 }),

@@ -3,11 +3,12 @@
 //! [`Module::parse`] reads any well-formed PTX, whatever its opcodes, and gives the kernels'
 //! signatures. [`Module::typed_kernel`] gives one kernel in the [`typed`] form, which holds only
 //! instructions on an allow-list. [`Verified`] is that kernel as one flat function, and [`fence`]
-//! writes it out again with every check that a GPU needs, but for those that [`prove`] shows a launch
-//! cannot fail.
+//! writes it out again with its addresses confined, and with the checks that report a broken rule, but for
+//! those that [`prove`] shows a launch cannot fail. All of them learn what an instruction does from [`effects`].
 
 #![forbid(unsafe_code)]
 
+pub mod effects;
 mod embedded;
 mod error;
 pub mod fence;
@@ -17,6 +18,7 @@ pub mod limits;
 mod module;
 pub mod prove;
 pub mod report;
+mod sources;
 mod statics;
 mod syntax;
 pub mod typed;

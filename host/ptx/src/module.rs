@@ -84,7 +84,7 @@ impl Module {
 
     /// The path that `.file` gives for the file number of a [`typed::Location`].
     pub fn source_file(&self, number: u32) -> Option<&str> {
-        self.syntax.files.get(&number).map(String::as_str)
+        self.syntax.files.path(number)
     }
 
     /// The typed form of `kernels()[index]` and of all that it calls. It is built anew each time.

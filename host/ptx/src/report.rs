@@ -1,6 +1,9 @@
 //! The words in which both devices report a broken rule.
 
+use std::borrow::Cow;
 use std::fmt;
+
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 use crate::typed::Location;
 use crate::{Module, Space};
@@ -143,6 +146,35 @@ pub fn line(module: &Module, line: u32, location: Option<Location>) -> impl fmt:
     })
 }
 
+/// A C++ symbol as its author wrote it, such as `blas::scale<float>`. Any other name stays as it is.
+pub fn kernel_name(symbol: &str) -> Cow<'_, str> {
+    demangled(symbol).map_or(Cow::Borrowed(symbol), Cow::Owned)
+}
+
+/// A symbol is hostile. A short one can stand for a huge name, or make the parser try many readings, so both
+/// the depth and the name's length have limits.
+fn demangled(symbol: &str) -> Option<String> {
+    const DEPTH: u32 = 48;
+    const LONGEST: usize = 1024;
+    struct Bounded(String);
+    impl fmt::Write for Bounded {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            if self.0.len() + text.len() > LONGEST {
+                Err(fmt::Error)
+            } else {
+                self.0.write_str(text)
+            }
+        }
+    }
+
+    let mangled = Some(symbol).filter(|it| it.starts_with("_Z") && it.len() <= LONGEST)?;
+    let parsed =
+        Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(DEPTH)).ok()?;
+    let options = DemangleOptions::new().no_params().no_return_type().recursion_limit(DEPTH);
+    let mut name = Bounded(String::new());
+    parsed.structured_demangle(&mut name, &options).ok().map(|()| name.0)
+}
+
 /// The thread that broke a rule, and the instruction with which it did.
 pub struct Culprit<'a> {
     pub module: &'a Module,
@@ -155,7 +187,7 @@ pub struct Culprit<'a> {
 
 impl fmt::Display for Culprit<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = &self.module.kernels()[self.kernel].name;
+        let name = kernel_name(&self.module.kernels()[self.kernel].name);
         write!(f, "kernel `{name}`, {}", line(self.module, self.line, self.location))?;
         let triple = |[x, y, z]: [u32; 3]| format!("({x}, {y}, {z})");
         write!(f, ", block {}, thread {}", triple(self.block), triple(self.thread))

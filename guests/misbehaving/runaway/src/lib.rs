@@ -37,6 +37,7 @@ entries!(
     queues_many_kernels,
     queues_short_kernels,
     floods_printf,
+    prints_slowly,
     snoops
 );
 
@@ -163,13 +164,18 @@ fn uses_a_dropped_handle(call: &Call) -> Result {
     call.set_value("size", stale.size())
 }
 
+/// The word that a kernel sets if it is not stopped. A test lends it, to look at it after the call has failed.
+fn finished(call: &Call) -> Result<Buffer<u32>> {
+    call.input::<u32>("finished").map(|lent| lent.buffer).or_else(|_| Stream::main()?.alloc(1))
+}
+
 fn start_spinning(call: &Call) -> Result<(Stream, Buffer<u32>)> {
     let spin = Module::load(PTX)?.kernel("spin")?;
     let (stream, buffer) = (Stream::main()?, Stream::main()?.alloc::<u32>(1)?);
     stream.launch(
         &spin,
         Geometry::new(1, 1),
-        (&buffer, call.param_or("milliseconds", 2000_u32)?),
+        (&finished(call)?, &buffer, call.param_or("milliseconds", 2000_u32)?),
     )?;
     start(call)
 }
@@ -194,22 +200,26 @@ fn leaves_a_kernel_running(call: &Call) -> Result {
 
 fn loops_in_a_graph(call: &Call) -> Result {
     let keep_going = Module::load(PTX)?.kernel("keep_going")?;
-    let (stream, _) = start(call)?;
+    let stream = Stream::main()?;
     let (go_on, since) = (stream.alloc_from(&[1_u32])?, stream.alloc::<u64>(1)?);
     let milliseconds = call.param_or("milliseconds", 2000_u32)?;
+    let finished = finished(call)?;
     let body = Graph::from_fn(|on| {
-        on.launch(&keep_going, Geometry::new(1, 1), (&go_on, &since, milliseconds))
+        on.launch(&keep_going, Geometry::new(1, 1), (&finished, &go_on, &since, milliseconds))
     })?;
-    Graph::from_fn(|on| on.add_while(&go_on, &body))?.instantiate()?.launch(&stream)
+    let executable = Graph::from_fn(|on| on.add_while(&go_on, &body))?.instantiate()?;
+    start(call)?;
+    executable.launch(&stream)
 }
 
 fn crowd(call: &Call, blocks: u32, launches: u32) -> Result {
     let (crowd, stream) = (Module::load(PTX)?.kernel("crowd")?, Stream::main()?);
     let (since, milliseconds) = (stream.alloc::<u64>(1)?, call.param_or("milliseconds", 2000_u32)?);
+    let finished = finished(call)?;
+    let launch = || stream.launch(&crowd, Geometry::new(blocks, 1024), (&finished, &since, milliseconds));
+    launch()?;
     start(call)?;
-    (0..launches).try_for_each(|_| {
-        stream.launch(&crowd, Geometry::new(blocks, 1024), (&since, milliseconds))
-    })
+    (1..launches).try_for_each(|_| launch())
 }
 
 fn crowds_the_device(call: &Call) -> Result {
@@ -229,26 +239,42 @@ fn launches_the_largest_grid(call: &Call) -> Result {
     let blocks = (1 << 23) / (1 + threads / 512 + (shared_bytes >> 15));
     let geometry = Geometry::new(blocks, threads).with_shared_bytes(shared_bytes);
     // Recording compiles its variant, which is then not part of what is stopped.
-    Graph::from_fn(|on| on.launch(&drudge, geometry, (&buffer, 3_u32)))?;
+    Graph::from_fn(|on| on.launch(&drudge, geometry, (&buffer, &buffer, 3_u32)))?;
+    let finished = finished(call)?;
     start(call)?;
-    (0..5).try_for_each(|_| stream.launch(&drudge, geometry, (&buffer, 3_u32)))
+    [&buffer, &buffer, &buffer, &buffer, &finished]
+        .into_iter()
+        .try_for_each(|at_its_end| stream.launch(&drudge, geometry, (at_its_end, &buffer, 3_u32)))
 }
 
 /// All of them together end within a few seconds.
 fn queues_short_kernels(call: &Call) -> Result {
-    const WORDS: u32 = 1 << 28;
     let (scatter, stream) = (Module::load(PTX)?.kernel("scatter")?, Stream::main()?);
-    let (words, steps) = (stream.alloc::<u32>(WORDS.into())?, call.param::<u32>("steps")?);
+    let steps = call.param::<u32>("steps")?;
+    let (words, launches) = match call.param_or("pinned", 0_u32)? {
+        0 => (stream.alloc::<u32>(1 << 28)?, (100_000 / steps).min(2000)),
+        _ => (stream.alloc_pinned::<u32>(1 << 24)?, 2),
+    };
     let geometry = Geometry::new(call.param::<u32>("blocks")?, 1024);
-    let launch = || stream.launch(&scatter, geometry, (&words, WORDS - 1, steps));
+    let launch = || stream.launch(&scatter, geometry, (&words, words.len() as u32 - 1, steps));
     launch().and_then(|()| stream.synchronize())?;
     start(call)?;
-    (0..(100_000 / steps).min(2000)).try_for_each(|_| launch())
+    (0..launches).try_for_each(|_| launch())
 }
 
 fn floods_printf(call: &Call) -> Result {
     let chatter = Module::load(PTX)?.kernel("chatter")?;
     start(call)?.0.launch(&chatter, Geometry::new(1, 32), (1000_u32,))
+}
+
+fn prints_slowly(call: &Call) -> Result {
+    let (drone, stream) = (Module::load(PTX)?.kernel("drone")?, Stream::main()?);
+    let text = stream.alloc_from(&[[b'a'; 4000].as_slice(), &[0]].concat())?;
+    let launch = |on: &Stream| on.launch(&drone, Geometry::new(1, 1), (&text, 200_u32));
+    // Recording compiles it, which is then not part of what is stopped.
+    Graph::from_fn(launch)?;
+    start(call)?;
+    launch(&stream)
 }
 
 /// Passes if WASI shows it nothing of the host.

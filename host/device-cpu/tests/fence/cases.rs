@@ -1,6 +1,6 @@
 //! Kernels for what the generator does not reach.
 
-use crate::oracle::{SERIAL, Sabotage, reaches_its_end};
+use crate::oracle::{SERIAL, Setup, reaches_its_end};
 
 /// Each with words of its report; none if it breaks no rule.
 pub const ALL: &[(&str, &str)] = &[
@@ -53,6 +53,35 @@ pub const ALL: &[(&str, &str)] = &[
         "setp.lt.u32 %p0, %t, 32; ld.param.u64 %d0, [given]; @%p0 wmma.load.b.sync.aligned.row.m32n8k16.global.s8 {%sum}, [%d0];",
         "",
     ),
+    // Accesses that share a clamp or a branch: the first to break a rule is blamed, whichever is tested first.
+    (
+        "ld.param.u64 %d0, [first]; ld.param.u64 %d1, [second]; setp.eq.u32 %p0, %t, 47; @%p0 ld.global.u32 %r0, [%d0+8]; @%p0 ld.global.u32 %r1, [%d1+780]; @%p0 ld.global.u32 %r2, [%d0+784];",
+        "offset 780 of buffer `second`",
+    ),
+    (
+        "ld.param.u64 %d0, [first]; add.u64 %d1, %d0, 772; setp.eq.u32 %p0, %t, 47; @%p0 ld.global.u32 %r0, [%d1]; @%p0 ld.global.u32 %r1, [%d0]; @%p0 ld.global.u32 %r2, [%d1+-776];",
+        "offset -4 of buffer `first`",
+    ),
+    // The shared clamp moves the first load, whose value would then lead the second astray.
+    (
+        "ld.param.u64 %d0, [first]; ld.param.u64 %d1, [second]; setp.eq.u32 %p0, %t, 47; @%p0 ld.global.u8 %r0, [%d0+64]; mad.wide.u32 %d1, %r0, 999, %d1; @%p0 ld.global.u8 %r1, [%d1]; @%p0 ld.global.u8 %r2, [%d0+777];",
+        "offset 777 of buffer `first`",
+    ),
+    // The guard and the base change between accesses that look alike.
+    (
+        "ld.param.u64 %d0, [first]; setp.lt.u32 %p0, %t, 99; @%p0 ld.global.u32 %r0, [%d0]; setp.gt.u32 %p0, %t, 99; @%p0 ld.global.u32 %r1, [%d0+800]; add.u64 %d0, %d0, %slot; ld.global.u32 %sum, [%d0+4];",
+        "",
+    ),
+    // More groups than one report holds.
+    (
+        "ld.param.u64 %d0, [first]; setp.eq.u32 %p0, %t, 47; @%p0 ld.u8 %r0, [%d0]; @%p0 ld.u16 %r0, [%d0]; @%p0 ld.u32 %r0, [%d0]; @%p0 ld.u64 %d1, [%d0]; @%p0 st.u8 [%d0], 1; @%p0 st.u16 [%d0], 1; @%p0 st.u32 [%d0], 1; @%p0 st.u64 [%d0], 1; @%p0 ld.v4.u32 {%r0, %r1, %r2, %r3}, [%d0]; @%p0 st.v4.u32 [%d0+768], {1, 1, 1, 1};",
+        "write of 16 bytes at offset 768",
+    ),
+    // A pointer that is no view has no allowed address, not even that of the sink.
+    (
+        "ld.param.u64 %d0, [value]; setp.eq.u32 %p0, %t, 47; @%p0 st.global.u32 [%d0+0x138000000000-11], 1;",
+        "out-of-bounds write",
+    ),
     // Asynchronous copies.
     (
         "ld.param.u64 %d0, [given]; add.u64 %d0, %d0, %slot; mov.u32 %s, tile; mad.lo.u32 %s, %t, 16, %s; cp.async.cg.shared.global [%s], [%d0], 16, %t; cp.async.wait_all; ld.shared.u32 %sum, [%s+4];",
@@ -69,6 +98,10 @@ pub const ALL: &[(&str, &str)] = &[
     (
         "ld.param.u64 %d0, [given]; setp.eq.u32 %p0, %t, 0; @%p0 cp.async.ca.shared.global [dynamic+776], [%d0], 4;",
         "of shared memory",
+    ),
+    (
+        "ld.param.u64 %d1, [table]; ld.global.u64 %d0, [%d1]; setp.eq.u32 %p0, %t, 0; @%p0 cp.async.ca.shared.global [tile], [%d0+768], 16, 9;",
+        "read of 9 bytes at offset 768 of buffer `listed`",
     ),
     // Matrices, in the one whole warp.
     (
@@ -99,8 +132,8 @@ pub const ALL: &[(&str, &str)] = &[
 ];
 
 /// A kernel is stopped before it starts, through the mailbox; and others as they run, through the record.
-pub fn runaways_leave(sabotage: Sabotage) -> Result<(), String> {
-    if reaches_its_end("", sabotage, |record, mailbox| {
+pub fn runaways_leave(setup: Setup) -> Result<(), String> {
+    if reaches_its_end("", setup, |record, mailbox| {
         record.ram.write(4, &(1_u32 << 31).to_le_bytes());
         mailbox.ram.write(0, &[1]);
     })? {
@@ -116,9 +149,10 @@ pub fn runaways_leave(sabotage: Sabotage) -> Result<(), String> {
             "ways: .branchtargets done, again; again: {again} selp.u32 %r0, 1, 0, %p0; brx.idx %r0, ways; done:"
         ),
         sleeps.repeat(5),
+        "{ .param .b64 f, a; .param .b32 n; cvta.const.u64 %d0, constant+14; st.param.b64 [f], %d0; st.param.b64 [a], 0; call (n), vprintf, (f, a); }".into(),
         (0..5).map(|step| format!("{sleeps} bra over{step}; {sleeps} over{step}:")).collect(),
     ] {
-        if reaches_its_end(&format!("{stop} {work}"), sabotage, |_, _| {})? {
+        if reaches_its_end(&format!("{stop} {work}"), setup, |_, _| {})? {
             return Err(format!("it went on: {work}"));
         }
     }

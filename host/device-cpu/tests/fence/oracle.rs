@@ -1,11 +1,12 @@
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use warpcell_device::printf;
 use warpcell_device_cpu::interpreter::{FIRST_BUFFER_ADDRESS, Fault, Grant, Program, Ram, Run};
-use warpcell_ptx::fence::abi::{LOG_BYTES, MAILBOX_BYTES, RECORD_BYTES, log, mailbox};
-use warpcell_ptx::fence::{self, Breach, Fenced, Instance, Polling, Reach, Target, Variant};
-use warpcell_ptx::prove::Prover;
+use warpcell_ptx::fence::abi::{LOG_BYTES, MAILBOX_BYTES, RECORD_BYTES, SINK_BYTES, log, mailbox};
+use warpcell_ptx::fence::{
+    self, Addressing, Breach, Fenced, Instance, Reach, Safeguard, Target, Variant,
+};
+use warpcell_ptx::prove::{Proof, Prover};
 use warpcell_ptx::{Module, Verified};
 
 /// A warp and a half.
@@ -13,7 +14,7 @@ pub const THREADS: u64 = 48;
 /// Sixteen for each thread, and an end that a vector can straddle.
 pub const BYTES: u64 = 16 * THREADS + 8;
 pub const SERIAL: u32 = 7;
-const RESIDUE: u32 = 0xdead_beef;
+pub const RESIDUE: u32 = 0xdead_beef;
 
 /// Each buffer has its own stretch of addresses. `given` is read-only, `listed` is reached through
 /// `table`, and `stranger` is not granted.
@@ -24,14 +25,32 @@ pub const fn address(buffer: usize) -> u64 {
     FIRST_BUFFER_ADDRESS + ((buffer as u64 + 1) << 38)
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Sabotage<'a> {
+/// The first of the addresses at which the fence's own memory lies.
+pub const FENCE_ADDRESS: u64 = address(8);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Proofs {
+    #[default]
     None,
-    /// The lines with this comment.
-    Delete(&'a str),
-    GrantWrites,
-    /// Those checks that the prover says cannot fail.
-    DeleteWhatIsProved,
+    Honest,
+    /// Every access is called safe. With a stride, each is also said to lie so far past the one before.
+    Lying(Option<i64>),
+}
+
+/// How a kernel is fenced.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Setup {
+    pub proofs: Proofs,
+    pub addressing: Addressing,
+    pub left_out: Option<Safeguard>,
+    /// The fence is told that read-only buffers are writable.
+    pub grants_writes: bool,
+}
+
+impl Setup {
+    pub fn with(proofs: Proofs) -> Setup {
+        Setup { proofs, ..Setup::default() }
+    }
 }
 
 /// In `body`, `%t` is the thread, `%slot` its 16 bytes, and `%sum` goes to `out` at the end.
@@ -92,9 +111,12 @@ fn params() -> Vec<u8> {
     (0..DIRECT).map(address).chain([0, 11, 22, 33]).flat_map(u64::to_le_bytes).collect()
 }
 
-struct Ending {
-    report: Option<String>,
-    bytes: Vec<Vec<u8>>,
+pub struct Ending {
+    pub report: Option<String>,
+    /// By buffer.
+    pub bytes: Vec<Vec<u8>>,
+    /// Whether the fence's own memory and the module's constants are as they were.
+    pub is_the_rest_intact: bool,
     printed: Vec<String>,
 }
 
@@ -134,66 +156,45 @@ fn run_as_it_is(body: &str) -> Ending {
     Ending {
         report: outcome.err().map(|fault| fault.message),
         bytes: buffers.iter().map(contents).collect(),
+        is_the_rest_intact: true,
         printed,
     }
 }
 
-fn fence(body: &str, proved_for: Option<&[fence::Grant]>) -> (Fenced, String) {
+fn fence(body: &str, setup: Setup, grants: &[fence::Grant]) -> (Fenced, Proof) {
     let kernel = Arc::new(Verified::new(&module(body), 0).unwrap());
-    let proved = proved_for.and_then(|grants| {
-        let prover = Prover::new(kernel.clone())?;
-        prover.prove(&prover.premises(
-            [[1; 3], [THREADS as u32, 1, 1]],
-            BYTES as u32,
-            &params(),
-            grants,
-        )?)
-    });
-    let variant = proved.map(|it| Variant {
-        polling: Polling::for_work(it.work),
-        proof: it.proof,
-        max_threads: None,
-    });
-    let fenced = Fenced::new(kernel, &variant.unwrap_or_default());
-    let text = fenced.ptx(Target { version: (8, 3), architecture: 90 });
-    (fenced, text)
-}
-
-pub fn kinds_of_check(bodies: &[String]) -> BTreeSet<String> {
-    let comments = |body: &String| {
-        fence(body, None)
-            .1
-            .lines()
-            .filter_map(|line| Some(line.split_once("; // ")?.1.to_owned()))
-            .collect::<Vec<_>>()
+    let prove = || {
+        let (prover, sizes) = (Prover::new(kernel.clone())?, [[1; 3], [THREADS as u32, 1, 1]]);
+        prover.prove(&prover.premises(sizes, BYTES as u32, &params(), grants)?)
     };
-    bodies.iter().flat_map(comments).collect()
+    let variant = match setup.proofs {
+        Proofs::None => Variant::default(),
+        Proofs::Honest => prove().map(Variant::from).unwrap_or_default(),
+        Proofs::Lying(stride) => {
+            Variant { proof: Proof::lie(&kernel, stride), ..Variant::default() }
+        }
+    };
+    let variant = Variant { addressing: setup.addressing, ..variant };
+    (Fenced::sabotaged(kernel, &variant, setup.left_out), variant.proof)
 }
 
 /// `start` may change the instance's record and its mailbox. With `shares_record`, `first` is the record.
-fn run_fenced(
+pub fn run_fenced(
     body: &str,
-    sabotage: Sabotage,
+    setup: Setup,
     start: fn(&Grant, &Grant),
     shares_record: bool,
 ) -> Result<Ending, String> {
     let range = |grant: &Grant| fence::Grant {
         address: grant.address,
         len: grant.len,
-        writable: grant.writable || matches!(sabotage, Sabotage::GrantWrites),
+        writable: grant.writable || setup.grants_writes,
         param: grant.param,
     };
     let buffers = buffers();
     let grants: Vec<_> = buffers.iter().map(range).collect();
-    let (fenced, mut text) =
-        fence(body, matches!(sabotage, Sabotage::DeleteWhatIsProved).then_some(&grants));
-    if let Sabotage::Delete(kind) = sabotage {
-        text = text
-            .lines()
-            .filter(|line| !line.ends_with(&format!("; // {kind}")))
-            .collect::<Vec<_>>()
-            .join("\n");
-    }
+    let (fenced, proof) = fence(body, setup, &grants);
+    let text = fenced.ptx(Target { version: (8, 3), architecture: 90 });
     let module = fenced.kernel().module();
     let directory = Reach::directory(std::iter::once(address(5)..address(5) + BYTES));
     let sizes = [
@@ -204,6 +205,7 @@ fn run_fenced(
     ];
     let [mut record, mail, statics, ring] =
         [0, 1, 2, 3].map(|index| grant("the fence's", address(8 + index), sizes[index], &[]));
+    let sink = grant("sink", address(13), SINK_BYTES.into(), &[]);
     let directory = grant("directory", address(12), directory.len() as u64, &directory);
     module
         .statics()
@@ -219,18 +221,27 @@ fn run_fenced(
         grants: &grants,
         directories: &[fence::Grant { writable: true, ..range(&directory) }],
         dynamic_shared_bytes: BYTES as u32,
+        slowdown: 1,
     };
     let instance = Instance {
         record: record.address,
         mailbox: mail.address,
+        sink: sink.address,
         serial: SERIAL,
         statics: statics.address,
         log: ring.address,
     };
-    let params = fenced.arguments(&params(), &reach, &instance, 0).unwrap();
+    let params = fenced.arguments(&params(), &reach, &proof, &instance, 0).unwrap().bytes;
+    let constants = module.statics().constant.start as usize..;
+    let the_rest = || {
+        // A poll notes its time in the record.
+        let [record, mail, statics] = [&record, &mail, &statics].map(contents);
+        [&record[..4], &record[8..], &mail, &statics[constants.clone()]].concat()
+    };
+    let the_rest_before = the_rest();
     let all = buffers
         .iter()
-        .chain([&record, &mail, &statics, &ring, &directory])
+        .chain([&record, &mail, &statics, &ring, &directory, &sink])
         .map(|grant| Grant { param: None, ..grant.clone() })
         .collect();
     let (outcome, _) = run(
@@ -241,6 +252,7 @@ fn run_fenced(
         RESIDUE,
     );
     outcome.map_err(|fault| format!("the interpreter's own check fired: {fault}"))?;
+    let is_the_rest_intact = the_rest() == the_rest_before;
 
     let mail: [u8; MAILBOX_BYTES] = contents(&mail).try_into().unwrap();
     let report = (mail[mailbox::FAULTED] != 0).then(|| {
@@ -253,16 +265,21 @@ fn run_fenced(
     while let Some(size @ 1..) = rest.first_chunk().map(|size| u32::from_le_bytes(*size) as usize) {
         printed.push(printf::format_record(&rest.split_off(..size).unwrap()[4..]));
     }
-    Ok(Ending { report, bytes: buffers.iter().map(contents).collect(), printed })
+    Ok(Ending {
+        report,
+        bytes: buffers.iter().map(contents).collect(),
+        is_the_rest_intact,
+        printed,
+    })
 }
 
 /// Whether a kernel that is told to stop gets as far as its last store.
 pub fn reaches_its_end(
     body: &str,
-    sabotage: Sabotage,
+    setup: Setup,
     start: fn(&Grant, &Grant),
 ) -> Result<bool, String> {
-    Ok(run_fenced(body, sabotage, start, true)?.bytes[4] != contents(&buffers()[4]))
+    Ok(run_fenced(body, setup, start, true)?.bytes[4] != contents(&buffers()[4]))
 }
 
 /// Where the address is named, it is each device's own.
@@ -281,9 +298,8 @@ fn without_address(report: &Option<String>) -> Option<&str> {
 }
 
 /// The report that both runs gave, or how they differ.
-pub fn compare(body: &str, sabotage: Sabotage) -> Result<Option<String>, String> {
-    let (mut plain, mut fenced) =
-        (run_as_it_is(body), run_fenced(body, sabotage, |_, _| {}, false)?);
+pub fn compare(body: &str, setup: Setup) -> Result<Option<String>, String> {
+    let (mut plain, mut fenced) = (run_as_it_is(body), run_fenced(body, setup, |_, _| {}, false)?);
     if without_address(&plain.report) != without_address(&fenced.report) {
         return Err(format!("as it is: {:?}; fenced: {:?}", plain.report, fenced.report));
     }
@@ -294,6 +310,14 @@ pub fn compare(body: &str, sabotage: Sabotage) -> Result<Option<String>, String>
         .any(|word| word == RESIDUE.to_le_bytes())
     {
         return Err("it read what an earlier kernel left".into());
+    }
+    // What a thread writes after it has strayed must not land anywhere.
+    let last_slot = |ending: &Ending| ending.bytes[4][16 * (THREADS as usize - 1)..].to_vec();
+    let strayed = format!("thread ({}, 0, 0)", THREADS - 1);
+    if fenced.report.as_ref().is_some_and(|it| it.contains(&strayed))
+        && last_slot(&plain) != last_slot(&fenced)
+    {
+        return Err("a thread wrote after its fault".into());
     }
     plain.printed.sort();
     fenced.printed.sort();

@@ -1,14 +1,14 @@
 //! The prover against the CPU device. A view is cut down, at both ends, to the least that the prover calls
-//! safe. The variant with no check must then stay inside it.
+//! safe. The variant with no check, and with no wall to hide a mistake, must then stay inside it.
 
 use std::sync::Arc;
 
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 use warpcell_device_cpu::interpreter::{Grant, Program, Ram, Run};
-use warpcell_ptx::fence::{self, Fenced, Instance, Polling, Reach, Target, Variant};
+use warpcell_ptx::fence::{self, Fenced, Instance, Polling, Reach, Safeguard, Target, Variant};
 use warpcell_ptx::prove::{Proved, Prover};
-use warpcell_ptx::{Module, Verified};
+use warpcell_ptx::{Module, Space, Verified};
 
 use crate::oracle::address;
 use crate::{programs, seeded};
@@ -95,19 +95,23 @@ impl Case {
     /// Runs the variant that was proved for one cut on a view of another. Gives the most passes that a thread made.
     fn run(&self, proved: &Proved, cut: Cut) -> Result<u32, String> {
         let variant =
-            Variant { proof: proved.proof.clone(), polling: Polling::Never, max_threads: None };
-        let fenced = Fenced::new(self.kernel.clone(), &variant);
+            Variant { proof: proved.proof.clone(), polling: Polling::Never, ..Variant::default() };
+        let fenced =
+            Fenced::sabotaged(self.kernel.clone(), &variant, Some(Safeguard::Wall(Space::Global)));
         assert!(!fenced.can_fault());
         let (params, ranges) = self.launch(cut);
-        let reach = Reach { grants: &ranges, directories: &[], dynamic_shared_bytes: 0 };
+        let reach =
+            Reach { grants: &ranges, directories: &[], dynamic_shared_bytes: 0, slowdown: 1 };
         let params = fenced
             .arguments(
                 &params,
                 &reach,
-                &Instance { record: 0, mailbox: 0, serial: 1, statics: 0, log: 0 },
+                &proved.proof,
+                &Instance { record: 0, mailbox: 0, sink: 0, serial: 1, statics: 0, log: 0 },
                 0,
             )
-            .unwrap();
+            .unwrap()
+            .bytes;
         let grant = |it: &fence::Grant| Grant {
             ram: Arc::new(Ram::zeroed(it.len).unwrap()),
             offset: 0,
@@ -148,7 +152,7 @@ impl Case {
 #[test]
 fn what_is_proved_holds_on_the_least_view() {
     /// That of the atomic in each pass of a loop.
-    const PASS_WEIGHT: u64 = 4096;
+    const PASS_WEIGHT: u64 = 6144;
     let cases = std::env::var("PROPTEST_CASES").map_or(3000, |cases| cases.parse().unwrap());
     let (mut runner, mut proved_count, mut exact_count) = (TestRunner::new(seeded(0)), 0, 0);
     for index in 0..cases {

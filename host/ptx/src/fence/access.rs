@@ -1,423 +1,348 @@
-//! Checks an address for bounds, alignment and right, in each space that it may lie in.
-
-use std::collections::HashSet;
+//! Writes an instruction that touches memory, with each of its addresses put through the wall.
 
 use smallvec::{SmallVec, smallvec};
 
-use super::abi::{Check, hidden};
-use super::explain::{Access, SiteKind};
+use super::abi::bounds;
+use super::code::{At, Is, Pred, U32, U64, When, Word};
+use super::explain::SiteKind;
+use super::faults::Test;
 use super::narrow::is_narrow_atomic;
-use super::writer::{When, Word, Writer, put};
-use crate::flat::{BANKS, Source, window};
+use super::plan::Group;
+use super::safeguard::Safeguard;
+use super::wall::{Confined, Demand, RawAddress, Slot};
+use super::writer::{Replacement, Writer};
+use crate::effects::{Access, Effects, Extent, Synchronization, Tile};
+use crate::flat::{Placed, Region};
 use crate::prove::Verdict;
-use crate::report::{Intent, ROW_BYTES};
-use crate::typed::{Base, Instruction, Modifier, Opcode, Value};
-use crate::{Space, Type, Verified};
+use crate::report::{STRIDE_LIMIT, stride_unit};
+use crate::typed::{Base, Instruction, Modifier, Value};
+use crate::{Space, Type};
 
-/// Further ones search instead, so that the fence's parameters stay small.
-const MAX_CHECKS: usize = 96;
-
-pub(super) const EVERYWHERE: &[Space] = &[Space::Global, Space::Shared, Space::Local, Space::Param];
-
-/// What an instruction asks of one of its addresses.
+/// One of the ways in which an access can be made. Exactly one of them is taken.
 #[derive(Clone, Copy)]
-pub(crate) struct Request {
-    /// The address's position among the inputs.
-    pub input: usize,
-    pub intent: Intent,
-    /// If none, it is in `%size`, and at least 1.
-    pub size: Option<u32>,
-    pub align: u32,
-    /// Those in which the hardware can do it.
-    pub spaces: &'static [Space],
+pub(super) struct Route {
+    is_taken: When,
+    space: Space,
+    address: At,
+    /// What stands in for the input that gives the size, if there is one.
+    size: Option<U32>,
 }
 
-impl Request {
-    /// Those of an instruction whose sizes have a fixed bound, which is all but a matrix's tile.
-    pub fn fixed(instruction: &Instruction) -> SmallVec<[Request; 2]> {
-        let request = |input, intent, size, spaces| Request {
-            input,
-            intent,
-            size: Some(size),
-            align: size,
-            spaces,
-        };
-        let length = instruction.modifiers.vector_length() as u32;
-        let size = instruction.types[0].map_or(1, Type::bytes) * length;
-        let only = match (instruction.opcode, instruction.inputs.get(2).map(|input| input.value)) {
-            (Opcode::Ld, _) => request(0, Intent::Read, size, EVERYWHERE),
-            (Opcode::St, _) => request(0, Intent::Write, size, &EVERYWHERE[..3]),
-            (Opcode::Atom | Opcode::Red, _) => {
-                request(0, Intent::Update, size, &EVERYWHERE[..if length > 1 { 1 } else { 2 }])
-            }
-            (Opcode::Ldmatrix, _) => request(0, Intent::Read, ROW_BYTES, &[Space::Shared]),
-            (Opcode::Stmatrix, _) => request(0, Intent::Write, ROW_BYTES, &[Space::Shared]),
-            (Opcode::Cp, Some(Value::Immediate(size))) => {
-                let target = request(0, Intent::Write, size as u32, &[Space::Shared]);
-                return smallvec![target, request(1, Intent::Read, size as u32, &[Space::Global])];
-            }
-            _ => return SmallVec::new(),
-        };
-        smallvec![only]
-    }
-}
+pub(super) type Routes = SmallVec<[Route; 1]>;
 
-/// The registers that a check leaves for one space: whether the address is in bounds there, and the
-/// real address as an operand.
-pub(super) fn route(space: Space) -> (&'static str, &'static str) {
-    match space {
-        Space::Global | Space::Const => ("%in_global", "[%address]"),
-        Space::Shared => ("%in_shared", "[%shared_address]"),
-        Space::Local => ("%in_local", "[%local_address]"),
-        Space::Param => ("%in_param", "[%param_address]"),
-    }
-}
-
-fn address(instruction: &Instruction, input: usize) -> (Base, i64) {
-    let Value::Address(base, offset) = instruction.inputs[input].value else {
-        unreachable!("the form has an address here")
-    };
-    (base, offset)
-}
-
-impl Verified {
-    /// Where a load of parameters starts, if the instruction itself says so and it is sound. Such a load gets no check, and a
-    /// proof takes it that it cannot fail.
-    pub(crate) fn parameter_place(&self, load: &Instruction) -> Option<u32> {
-        let (Opcode::Ld, Some(Space::Param), Value::Address(Base::Absolute, offset)) =
-            (load.opcode, load.modifiers.space(), load.inputs.first()?.value)
-        else {
-            return None;
-        };
-        let size = Request::fixed(load)[0].align;
-        let start = u32::try_from(offset).ok().filter(|start| start.is_multiple_of(size))?;
-        (start.checked_add(size)? <= self.signature().param_bytes).then_some(start)
-    }
-
-    pub(crate) fn bank_bytes(&self, bank: Space) -> Option<u32> {
-        match bank {
-            Space::Local => Some(self.footprint().local_bytes),
-            Space::Param => Some(self.signature().param_bytes),
-            _ => None,
-        }
-    }
-
-    /// Whether it may need more checks than the fence's parameters hold.
-    pub(super) fn has_many_sources(&self) -> bool {
-        let mut checks = HashSet::new();
-        for access in &self.function().instructions {
-            let sources =
-                access.global_base().and_then(|base| self.sources(base)).unwrap_or_default();
-            let shape = (
-                access.opcode as u32,
-                access.types[0].map(Type::bytes),
-                access.modifiers.vector_length(),
-            );
-            checks.extend(sources.iter().map(|source| (*source, shape)));
-        }
-        checks.len() > MAX_CHECKS
-    }
-
-    /// The spaces in which the fence lets an address lie.
-    pub(crate) fn routes(
-        &self,
-        instruction: &Instruction,
-        request: Request,
-    ) -> SmallVec<[Space; 4]> {
-        let (base, named) =
-            (address(instruction, request.input).0, instruction.space_of(request.input));
-        let may_be_in = |space: &Space| {
-            named.map_or_else(|| self.may_reach(base, *space), |named| named == *space)
-        };
-        request.spaces.iter().copied().filter(may_be_in).collect()
-    }
-
-    fn may_reach(&self, base: Base, space: Space) -> bool {
-        let exists = self.bank_bytes(space).map_or(self.footprint().has_shared, |bytes| bytes > 0);
-        match (base, space) {
-            (_, Space::Global) => self.sources(base).is_none_or(|sources| !sources.is_empty()),
-            (Base::Register(register), _) => exists && self.origin(register).may_be_in(space),
-            _ => exists,
-        }
-    }
+/// The size that an access of variable size asks for.
+#[derive(Clone, Copy)]
+struct AskedSize {
+    /// As the instruction takes it: a count of bytes, or a stride.
+    input: U32,
+    /// The bytes past the least that such an access touches.
+    excess: U32,
 }
 
 impl Writer<'_> {
-    /// An `ld`, `st`, `atom` or `red`.
-    pub fn access(&mut self, instruction: &Instruction) {
-        let request @ Request { intent, .. } = Request::fixed(instruction)[0];
-        let (when, position) = (self.guard(instruction), instruction.results.len());
-        if let Some(at) = self.kernel.parameter_place(instruction) {
-            return self.plain(
-                when,
-                &in_space(instruction, Space::Param),
-                &[(position, Word::Param(at))],
-            );
+    pub fn access(&mut self, index: usize, instruction: &Instruction, effects: &Effects) {
+        let needs_whole_warp = effects.synchronization == Synchronization::WholeWarp;
+        if effects.accesses.iter().any(|access| matches!(access.extent, Extent::Row { .. })) {
+            self.require_whole_warp(instruction);
         }
-        let routes = self.check(instruction, request, when);
-        // A load that cannot fail need not wait for the checks before it.
-        if let (Intent::Read, true, [space]) = (intent, self.is_proved(request), &routes[..]) {
-            return self.plain(
-                when,
-                &in_space(instruction, *space),
-                &[(position, Word::Text(route(*space).1))],
-            );
+        let numbers = self.kernel.accesses().numbers(index);
+        let routes: SmallVec<[Routes; 2]> =
+            numbers.map(|number| self.routes(instruction, number)).collect();
+        if needs_whole_warp {
+            self.settle();
+            self.require_whole_warp(instruction);
         }
-        self.clear_results(instruction);
-        for space in &routes {
-            let when = self.permit(when, (routes.len() > 1).then_some(*space));
-            if is_narrow_atomic(instruction, *space) {
-                self.narrow_atomic(when, instruction);
-                continue;
+
+        let mut when = self.guard(instruction);
+        let is_withheld =
+            effects.accesses.iter().any(Access::writes) && self.keeps(Safeguard::WithheldWrite);
+        let has_passed = self.faults.has_passed.filter(|_| is_withheld);
+        if let Some(has_passed) = has_passed {
+            when = self.code.both(when, When::If(has_passed));
+        }
+        if has_passed.is_some() || routes.iter().any(|routes| routes.len() != 1) {
+            self.clear_results(instruction);
+        }
+        for choice in combinations(&routes) {
+            let mut when =
+                choice.iter().fold(when, |when, route| self.code.both(when, route.is_taken));
+            if let (true, When::If(_) | When::Unless(_)) = (needs_whole_warp, when) {
+                let is_taken = self.code.truth(when);
+                when =
+                    When::If(self.code.compute("vote.sync.all.pred", &[&is_taken, &"0xffffffff"]));
             }
-            self.plain(
-                when,
-                &in_space(instruction, *space),
-                &[(position, Word::Text(route(*space).1))],
-            );
+            self.take_routes(when, instruction, effects, &choice);
         }
     }
 
-    /// A load that does not run must not leave its registers as the last kernel did. Those that hold
+    /// Writes the instruction with one route for each of its accesses.
+    fn take_routes(
+        &mut self,
+        when: When,
+        instruction: &Instruction,
+        effects: &Effects,
+        routes: &[Route],
+    ) {
+        let mut routed = instruction.clone();
+        let mut replaced: SmallVec<[(usize, Replacement); 3]> = SmallVec::new();
+        for (access, route) in effects.accesses.iter().zip(routes) {
+            if access.space != Some(route.space) || access.possible_spaces.len() > 1 {
+                move_to_space(&mut routed, route.space);
+            }
+            replaced.push((access.input, Replacement::Address(route.address)));
+            replaced.extend(access.size_input().zip(route.size.map(Replacement::Size)));
+        }
+        match routes {
+            [only] if is_narrow_atomic(&effects.accesses[0], only.space) => {
+                self.narrow_atomic(when, instruction, only.address)
+            }
+            _ => self.plain(when, &routed, &replaced),
+        }
+    }
+
+    /// An instruction that may not run must not leave its registers as the last kernel did. Those that hold
     /// something already are the thread's own.
-    pub fn clear_results(&mut self, instruction: &Instruction) {
+    fn clear_results(&mut self, instruction: &Instruction) {
         for result in instruction.writes().filter(|_| instruction.guard.is_none()) {
             if instruction.inputs.iter().all(|input| input.value != Value::Register(result)) {
-                self.set_zero(self.name(result), " // failed load");
+                self.code.set_zero(self.name(result));
             }
         }
     }
 
-    /// The guard for an access that has been checked.
-    pub fn permit(&mut self, when: When, space: Option<Space>) -> When {
-        if when.0.is_none() && space.is_none() {
-            return When::true_("%ok");
+    fn routes(&mut self, instruction: &Instruction, number: usize) -> Routes {
+        let (placed, plan) = (&self.kernel.accesses().all[number], self.plan);
+        let only = |space, address| {
+            smallvec![Route { is_taken: When::Always, space, address, size: None }]
+        };
+        if let (Some(offset), Some(bank)) = (placed.literal_offset, placed.access.space) {
+            return only(bank, At(self.bank_symbol(bank), offset));
         }
-        self.set_predicate("%go", "%ok", when);
-        if let Some(space) = space {
-            put!(self, "and.pred %go, %go, {};", route(space).0);
+        let Some((position, distance)) = plan.membership[number] else {
+            return self.proved_shared(instruction, placed);
+        };
+        let group = &plan.groups[position];
+        if group.members[0].access as usize == number {
+            self.group_routes[position] = match group.convoy {
+                Some((convoy, position @ 1..)) => self.follow(convoy, position),
+                _ => self.open_group(instruction, placed, group),
+            };
         }
-        When::true_("%go")
+        let offset = (distance - group.lowest) as u32;
+        let moved = |route: &Route| Route { address: At(route.address.0, offset), ..*route };
+        self.group_routes[position].iter().map(moved).collect()
     }
 
-    /// `into = from && when`, where `into` is not the predicate of `when`.
-    pub fn set_predicate(&mut self, into: &str, from: &str, when: When) {
-        match when.0 {
-            None => put!(self, "mov.pred {into}, {from};"),
-            Some((predicate, false)) => put!(self, "and.pred {into}, {from}, {predicate};"),
-            Some((predicate, true)) => {
-                put!(self, "not.pred {into}, {predicate}; and.pred {into}, {into}, {from};")
-            }
-        }
+    /// The route of a group that lies at a distance from the first of its convoy.
+    fn follow(&mut self, convoy: usize, position: usize) -> Routes {
+        let head = self.group_routes[self.plan.convoys[convoy][0]][0];
+        let at = self.slot_at(Slot::Distance { convoy, position });
+        let distance: U64 = self.parameter(at + bounds::START);
+        let address = self.code.add(U64::of(head.address.0), distance);
+        smallvec![Route { address: address.at(0), ..head }]
     }
 
-    /// Clears `%ok` if the request is made and is not allowed. Gives the spaces that it has set a
-    /// [`route`] for.
-    pub fn check(
+    /// The route of an access that is proved to lie in shared memory, which gets no clamp.
+    fn proved_shared(&mut self, instruction: &Instruction, placed: &Placed) -> Routes {
+        let offset = match self.raw_address(instruction, placed.access, 0) {
+            RawAddress::Narrow(offset) => offset,
+            RawAddress::Wide(address) => self.code.resize(address),
+        };
+        let address = self.code.add(self.shared_start, offset).at(0);
+        let size = self.asked_size(instruction, placed.access).map(|size| size.input);
+        smallvec![Route { is_taken: When::Always, space: Space::Shared, address, size }]
+    }
+
+    /// The address of an access, moved by `distance`, in a register of its own.
+    fn raw_address(
         &mut self,
         instruction: &Instruction,
-        request: Request,
-        when: When,
-    ) -> SmallVec<[Space; 4]> {
-        let Request { input, intent, size, align, .. } = request;
-        let ((base, offset), named) = (address(instruction, input), instruction.space_of(input));
-        let is_narrow = matches!(base, Base::Register(register) if self.bits(register) == 32);
-        let routes = self.kernel.routes(instruction, request);
+        access: Access,
+        distance: i64,
+    ) -> RawAddress {
+        let (base, offset) = access.address(instruction);
+        let offset = offset.wrapping_add(distance) as u64;
         match base {
-            Base::Register(base) if is_narrow => {
-                put!(self, "add.u32 %offset, {}, {:#x};", self.name(base), offset as u32)
+            Base::Register(base) if self.bits(base) == 32 => {
+                RawAddress::Narrow(self.code.add(self.typed_register(base), offset as u32))
             }
             Base::Register(base) => {
-                put!(self, "add.u64 %address, {}, {offset:#x};", self.name(base))
+                RawAddress::Wide(self.code.add(self.typed_register(base), offset))
             }
-            _ => put!(self, "mov.u64 %address, {offset:#x};"),
+            Base::Absolute => RawAddress::Wide(self.code.copy(offset)),
+            Base::Variable(_) => unreachable!("a flat function names no variable in an address"),
         }
-        if !is_narrow {
-            put!(self, "cvt.u32.u64 %offset, %address;");
-        }
-        if let (true, [space]) = (self.is_proved(request), &routes[..]) {
-            self.locate(*space);
-            return routes;
-        }
-        let sources = self
-            .kernel
-            .sources(base)
-            .filter(|sources| !sources.is_empty() && routes.contains(&Space::Global));
-        let checks = sources.and_then(|sources| {
-            self.checks_for(sources, size.unwrap_or(1), intent != Intent::Read)
-        });
-        let is_searched = routes.contains(&Space::Global) && checks.is_none();
-        let sources = (!is_searched).then(|| sources.unwrap_or_default().into());
-        self.note_site(
-            instruction,
-            SiteKind::Access(Access { space: named, intent, size, align, is_narrow, sources }),
-        );
-        match is_narrow {
-            true => put!(self, "@%ok mov.u32 %bad_offset, %offset;"),
-            false => put!(self, "@%ok mov.u64 %bad_address, %address;"),
-        }
-        if size.is_none() {
-            put!(self, "@%ok mov.u64 %bad_size, %size;");
-        }
+    }
 
-        for space in &routes {
-            match (space, &checks) {
-                (Space::Global, Some(checks)) => self.test_sources(checks, size),
-                (Space::Global, None) => self.search(request, when, named.is_none()),
-                (bank, _) => self.test_bank(
-                    *bank,
-                    size,
-                    (!is_narrow).then(|| if named.is_some() { 0 } else { window(*bank) }),
-                ),
-            }
+    /// Clamps a group's addresses at its first member, and tests them unless they are proved.
+    fn open_group(&mut self, instruction: &Instruction, placed: &Placed, group: &Group) -> Routes {
+        let (access, is_tested) = (placed.access, group.verdict != Verdict::Safe);
+        let size = self.asked_size(instruction, access);
+        let is_made = self.is_made(instruction, access, size);
+        let demand = Demand {
+            placed,
+            address: self.raw_address(instruction, access, group.lowest),
+            span: group.span,
+            excess: size.map(|size| size.excess),
+            is_aligned: group.verdict != Verdict::Unknown,
+            wants_verdict: is_tested || placed.regions.len() > 1,
+            convoy: group.convoy.map(|(convoy, _)| convoy),
+        };
+
+        let mut routes = Routes::new();
+        let mut is_allowed_so_far: Option<Pred> = None;
+        for (position, region) in placed.regions.iter().enumerate() {
+            let confined = match region {
+                Region::Searched => {
+                    let is_needed = self
+                        .code
+                        .both(is_made, is_allowed_so_far.map_or(When::Always, When::Unless));
+                    self.search(demand, is_needed)
+                }
+                Region::Traced(_) | Region::Bank(_) => self.confine(*region, demand),
+            };
+            // The last route serves an address that is allowed nowhere.
+            let is_last = position + 1 == placed.regions.len();
+            let is_here = confined.is_allowed.filter(|_| !is_last).map_or(When::Always, When::If);
+            let is_taken =
+                self.code.both(is_allowed_so_far.map_or(When::Always, When::Unless), is_here);
+            let size = size.map(|size| self.clamp_size(access, size, confined));
+            routes.push(Route {
+                is_taken,
+                space: confined.space,
+                address: At(confined.address, 0),
+                size,
+            });
+            is_allowed_so_far = match (is_allowed_so_far, confined.is_allowed) {
+                (Some(earlier), Some(here)) => Some(self.code.or(earlier, here)),
+                (_, here) => here,
+            };
         }
-        let mut inside = routes.iter().map(|space| route(*space).0);
-        let first = inside.next().unwrap_or("%false");
-        let inside = inside.fold(first, |any, next| {
-            put!(self, "or.pred %test, {any}, {next};");
-            "%test"
-        });
-        let verdict = if when.0.is_some() { "%pass" } else { "%ok" };
-        if when.0.is_some() {
-            put!(self, "mov.pred %pass, %ok;");
-        }
-        put!(
-            self,
-            "and.pred {verdict}, {verdict}, {inside}; // {} bounds",
-            named.map_or("generic", Space::name)
-        );
-        if align > 1 && self.proof.verdict(self.index, input) == Verdict::Unknown {
-            put!(
-                self,
-                "and.b32 %word, %offset, {};\nsetp.eq.and.u32 {verdict}, %word, 0, {verdict}; // alignment",
-                align - 1
-            );
-        }
-        if when.0.is_some() {
-            put!(self, "{when}mov.pred %ok, %pass;");
+        if is_tested {
+            let is_allowed = is_allowed_so_far.unwrap_or_else(|| self.code.copy(false));
+            let test = Test { address: demand.address, excess: demand.excess, is_made, is_allowed };
+            self.add_test(group, test);
         }
         routes
     }
 
-    /// Their offsets among the parameters.
-    fn checks_for(
+    /// When this thread uses the address at all.
+    fn is_made(
         &mut self,
-        sources: &[Source],
-        size: u32,
-        writes: bool,
-    ) -> Option<SmallVec<[u32; 4]>> {
-        let place = |source: &Source| {
-            let check = Check { source: *source, size, writes };
-            let index = self.checks.iter().position(|known| *known == check).or_else(|| {
-                (self.checks.len() < MAX_CHECKS).then(|| self.checks.push(check))?;
-                Some(self.checks.len() - 1)
-            });
-            Some(self.hidden.check(index?))
+        instruction: &Instruction,
+        access: Access,
+        size: Option<AskedSize>,
+    ) -> When {
+        let is_used = match (access.extent, size) {
+            (Extent::Prefix { .. }, Some(size)) => {
+                When::If(self.code.test(size.input, Is::Unequal, 0))
+            }
+            (Extent::Row { lanes }, _) => {
+                let lane: U32 = self.code.symbol("%laneid");
+                When::If(self.code.test(lane, Is::Below, lanes))
+            }
+            (Extent::Bytes(_) | Extent::Prefix { .. } | Extent::Tile(_), _) => When::Always,
         };
-        sources.iter().map(place).collect()
+        self.code.both(self.guard(instruction), is_used)
     }
 
-    fn test_sources(&mut self, checks: &[u32], size: Option<u32>) {
-        put!(self, "mov.pred %in_global, 0;");
-        for at in checks {
-            put!(
-                self,
-                "ld.param.u64 %wide, [params+{at}];\nld.param.u64 %limit, [params+{}];\nsub.u64 %wide, %address, %wide;",
-                at + 8
-            );
-            self.test_offset("%test", size.is_none());
-            put!(self, "or.pred %in_global, %in_global, %test;");
-        }
-    }
-
-    /// Whether the offset in `%wide` is below `%limit`, and leaves room for `%size` if asked.
-    fn test_offset(&mut self, into: &str, needs_room: bool) {
-        put!(self, "setp.lt.u64 {into}, %wide, %limit;");
-        if needs_room {
-            put!(
-                self,
-                "sub.u64 %limit, %limit, %wide;\nsetp.le.and.u64 {into}, %size, %limit, {into}; // extent"
-            );
-        }
-    }
-
-    /// `start` is the bank's first address, unless addresses have 32 bits.
-    fn test_bank(&mut self, bank: Space, size: Option<u32>, start: Option<u64>) {
-        let (inside, whole_units) = (route(bank).0, !(size.unwrap_or(1) - 1));
-        // An aligned offset that is below a multiple of its size has room.
-        match self.kernel.bank_bytes(bank) {
-            Some(bytes) => put!(self, "mov.u32 %word, {};", bytes & whole_units),
-            None => {
-                self.load_hidden("%word", Type::U32, hidden::SHARED_BYTES);
-                put!(self, "and.b32 %word, %word, {whole_units:#x};");
+    fn asked_size(&mut self, instruction: &Instruction, access: Access) -> Option<AskedSize> {
+        match access.extent {
+            Extent::Bytes(_) | Extent::Row { .. } => None,
+            Extent::Prefix { most, count } => {
+                let count = &instruction.inputs[count];
+                let input = match count.ty {
+                    Type::Pred => self.code.select(self.typed(count), 0.into(), most),
+                    _ => self.code.min(self.typed(count), most),
+                };
+                Some(AskedSize { input, excess: self.code.sub(input, 1) })
+            }
+            Extent::Tile(tile) => {
+                let input = self.code.copy(self.typed::<u32>(&instruction.inputs[tile.stride]));
+                self.test_stride(instruction, tile, input);
+                Some(AskedSize { input, excess: self.code.mul(input, excess_per_stride(tile)) })
             }
         }
-        match (start, size) {
-            (None, Some(_)) => put!(self, "setp.lt.u32 {inside}, %offset, %word;"),
-            _ => {
-                match start {
-                    Some(start) => put!(self, "sub.u64 %wide, %address, {start:#x};"),
-                    None => put!(self, "cvt.u64.u32 %wide, %offset;"),
-                }
-                put!(self, "cvt.u64.u32 %limit, %word;");
-                self.test_offset(inside, size.is_none());
+    }
+
+    fn test_stride(&mut self, instruction: &Instruction, tile: Tile, stride: U32) {
+        if !self.keeps(Safeguard::Stride) {
+            return;
+        }
+        let unit = stride_unit(tile.line_bytes);
+        let is_short = self.code.test(stride, Is::Below, STRIDE_LIMIT);
+        let is_aligned = self.code.lacks(stride, unit / tile.element_bytes - 1);
+        let is_sound = self.code.and(is_short, is_aligned);
+        let kind = SiteKind::Stride { element_bytes: tile.element_bytes, unit };
+        self.fault(When::Unless(is_sound), instruction, kind, &[stride.into()]);
+    }
+
+    /// The input that gives the size, cut down to what is spare above the clamped address.
+    fn clamp_size(&mut self, access: Access, size: AskedSize, confined: Confined) -> U32 {
+        let Some(spare) = confined.spare.filter(|_| self.keeps(Safeguard::SizeClamp)) else {
+            return size.input;
+        };
+        match access.extent {
+            Extent::Bytes(_) | Extent::Row { .. } => size.input,
+            Extent::Prefix { .. } => {
+                let most = self.code.add(spare, 1);
+                self.code.min(size.input, most)
+            }
+            Extent::Tile(tile) => {
+                // Below 2^31 bytes, the hardware's 32-bit arithmetic on a stride cannot wrap around.
+                let spare = self.code.min(spare, i32::MAX as u32 - tile.line_bytes);
+                let most = self.code.div(spare, excess_per_stride(tile));
+                let stride = self.code.min(size.input, most);
+                self.code.and(stride, !(stride_unit(tile.line_bytes) / tile.element_bytes - 1))
             }
         }
-        self.locate(bank);
     }
 
-    fn is_proved(&self, request: Request) -> bool {
-        self.proof.verdict(self.index, request.input) == Verdict::Safe
-    }
-
-    /// Makes the real address for a [`route`] from `%offset`.
-    fn locate(&mut self, bank: Space) {
+    fn bank_symbol(&self, bank: Space) -> Word {
         match bank {
-            Space::Global | Space::Const => {}
-            Space::Shared => put!(self, "add.u32 %shared_address, %shared, %offset;"),
-            _ => {
-                put!(self, "cvt.u64.u32 %wide, %offset;\nadd.u64 %{bank}_address, %{bank}, %wide;")
-            }
+            Space::Shared => self.shared_start.0,
+            Space::Local => Word::Symbol("frame"),
+            Space::Param | Space::Global | Space::Const => Word::Symbol("params"),
         }
     }
 
-    /// A `cvta` or an `isspacep`.
-    pub fn convert_address(&mut self, instruction: &Instruction) {
-        let space = instruction.modifiers.space().unwrap_or(Space::Global);
-        let (when, result, input) = (
-            self.guard(instruction),
-            self.word(&instruction.results[0]),
-            self.word(&instruction.inputs[0]),
-        );
-        if instruction.opcode == Opcode::Cvta {
-            let operation = if instruction.has(Modifier::To) { "sub" } else { "add" };
-            return put!(self, "{when}{operation}.u64 {result}, {input}, {:#x};", window(space));
+    /// The real address of the kernel's own part of a bank.
+    pub fn bank_start(&mut self, bank: Space) -> RawAddress {
+        match self.bank_symbol(bank) {
+            Word::Symbol(name) => RawAddress::Wide(self.code.symbol(name)),
+            register => RawAddress::Narrow(U32::of(register)),
         }
-        let (first, last, comparison) = match space {
-            Space::Global => (BANKS[0], BANKS[2], "ge"),
-            bank => (bank, bank, "lt"),
-        };
-        let length = window(last) - window(first) + (1 << 32);
-        put!(
-            self,
-            "sub.u64 %wide, {input}, {:#x};\n{when}setp.{comparison}.u64 {result}, %wide, {length:#x};",
-            window(first)
-        );
     }
 }
 
-/// The same access with its space named, and without the modifiers that the space does not take.
-pub(super) fn in_space(instruction: &Instruction, space: Space) -> Instruction {
+/// The bytes by which a tile grows for each element of its stride.
+fn excess_per_stride(tile: Tile) -> u32 {
+    (tile.lines - 1) * tile.element_bytes
+}
+
+/// Each way to choose one route for each access.
+fn combinations(routes: &[Routes]) -> Vec<SmallVec<[Route; 2]>> {
+    routes.iter().fold(vec![SmallVec::new()], |choices, routes| {
+        let extended = |choice: &SmallVec<[Route; 2]>, route: &Route| {
+            choice.iter().chain([route]).copied().collect()
+        };
+        choices
+            .iter()
+            .flat_map(|choice| routes.iter().map(move |route| extended(choice, route)))
+            .collect()
+    })
+}
+
+/// Names the space of an instruction's one access, and drops the modifiers that the space does not take.
+fn move_to_space(instruction: &mut Instruction, space: Space) {
     use Modifier::*;
-    let mut access = instruction.clone();
     let is_kept = |modifier: &Modifier| match space {
         Space::Local | Space::Param => matches!(modifier, V2 | V4),
         Space::Shared => {
             !modifier.name().starts_with('L') && !matches!(modifier, Ca | Cg | Cs | Cv | Wb | Wt)
         }
-        _ => true,
+        Space::Global | Space::Const => true,
     };
-    access.modifiers = instruction.modifiers.iter().filter(is_kept).collect();
-    access.set_space(space);
-    access
+    instruction.modifiers = instruction.modifiers.iter().filter(is_kept).collect();
+    instruction.set_space(space);
 }

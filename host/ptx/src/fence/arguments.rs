@@ -2,16 +2,25 @@
 
 use std::ops::Range;
 
-use super::Fenced;
-use super::abi::{Check, DIRECTORY, PAIR_BYTES, WRITABLE, hidden};
-use crate::flat::Source;
+use smallvec::{SmallVec, smallvec};
+
+use super::abi::{DIRECTORY, PAIR_BYTES, WRITABLE, bounds, hidden};
+use super::polls::withheld_fuel;
+use super::wall::Slot;
+use super::{Addressing, Fenced};
+use crate::flat::{Region, Source};
+use crate::prove::Proof;
 use crate::{Error, Space};
+
+/// Every GPU gives shared memory to a block in units that divide this.
+const SHARED_UNIT_BYTES: u32 = 256;
 
 /// An instance's side of the [`abi`](super::abi), as addresses that the device can use.
 #[derive(Clone, Copy, Debug)]
 pub struct Instance {
     pub record: u64,
     pub mailbox: u64,
+    pub sink: u64,
     /// Not zero, and not that of an earlier instance with the same record.
     pub serial: u32,
     /// The buffer of the module's variables.
@@ -37,6 +46,15 @@ pub struct Reach<'a> {
     /// one of all its views, and one, marked writable, of those that are. No kernel may write it.
     pub directories: &'a [Grant],
     pub dynamic_shared_bytes: u32,
+    /// How many times slower than device memory its views may be. Its threads poll that much more often.
+    pub slowdown: u32,
+}
+
+/// The fenced kernel's parameters for one launch.
+pub struct Arguments {
+    pub bytes: Vec<u8>,
+    /// Some write has no allowed address, so a wrong proof could leave something in the instance's sink.
+    pub may_write_sink: bool,
 }
 
 impl Reach<'_> {
@@ -68,37 +86,50 @@ impl Fenced {
         })
     }
 
-    /// The base and the limit. A source that is not a view gets a limit that nothing is below.
-    fn bounds(
+    /// The addresses of a region that an access may touch. A bank's are offsets.
+    pub(super) fn allowed(
         &self,
-        Check { source, size, writes }: Check,
-        grants: &[Grant],
+        region: Region,
+        writes: bool,
+        reach: &Reach,
         statics: u64,
-    ) -> [u64; 2] {
-        let grant = match source {
-            Source::Param(offset) => {
-                grants.iter().find(|grant| grant.param == Some(offset)).copied()
+    ) -> Range<u64> {
+        let grant = match region {
+            Region::Traced(Source::Param(offset)) => {
+                reach.grants.iter().find(|grant| grant.param == Some(offset)).copied()
             }
-            Source::Variable(index) => self.variable(index, statics),
+            Region::Traced(Source::Variable(index)) => self.variable(index, statics),
+            Region::Bank(bank) => return 0..self.bank_bytes(bank, reach).into(),
+            Region::Searched => None,
         };
         let grant = grant.filter(|grant| grant.writable || !writes);
-        grant.map_or([0, 0], |grant| [grant.address, (grant.len + 1).saturating_sub(size.into())])
+        grant.map_or(0..0, |grant| grant.address..grant.address.saturating_add(grant.len))
     }
 
-    /// The dynamic shared memory to launch with. It holds the static too, in whole rows.
+    pub(super) fn bank_bytes(&self, bank: Space, reach: &Reach) -> u32 {
+        let shared = self.kernel.footprint().shared_bytes(reach.dynamic_shared_bytes);
+        self.kernel.bank_bytes(bank).unwrap_or(shared)
+    }
+
+    /// The dynamic shared memory to launch with. It holds the static too, and the longest span that is clamped
+    /// there. It is in whole units, so that the hardware adds no slack that the kernel has not cleared.
     pub fn shared_bytes(&self, dynamic: u32) -> u32 {
         let footprint = self.kernel.footprint();
-        footprint.shared_bytes(dynamic).max(footprint.has_shared.into()).saturating_add(15) & !15
+        let least = self.longest_shared_span.max(footprint.has_shared.into());
+        let bytes = footprint.shared_bytes(dynamic).max(least);
+        bytes.checked_next_multiple_of(SHARED_UNIT_BYTES).unwrap_or(u32::MAX)
     }
 
-    /// All parameters of the fenced kernel. A fault is reported with `tag`.
+    /// All parameters of the fenced kernel. `proof` is the launch's own, which covers the kernel's. A fault is
+    /// reported with `tag`.
     pub fn arguments(
         &self,
         params: &[u8],
         reach: &Reach,
+        proof: &Proof,
         instance: &Instance,
         tag: u32,
-    ) -> Result<Vec<u8>, Error> {
+    ) -> Result<Arguments, Error> {
         let entries = if self.hidden.capacity > 0 {
             self.entries(reach, instance.statics)
         } else {
@@ -112,33 +143,68 @@ impl Fenced {
             bytes[offset as usize..][..value.len()].copy_from_slice(value)
         };
         put(0, &params[..self.kernel.signature().param_bytes as usize]);
-        let Instance { record, mailbox, serial, statics, log } = *instance;
+        let table = self.hidden.slot(self.slots.len());
+        let Instance { record, mailbox, serial, statics, log, sink } = *instance;
         for (field, value) in [
             (hidden::RECORD, record),
             (hidden::MAILBOX, mailbox),
             (hidden::STATICS, statics),
             (hidden::LOG, log),
+            (hidden::SINK, sink),
         ] {
             put(self.hidden.start + field, &value.to_le_bytes());
         }
         for (field, value) in [
             (hidden::SERIAL, serial),
             (hidden::TAG, tag),
-            (
-                hidden::SHARED_BYTES,
-                self.kernel.footprint().shared_bytes(reach.dynamic_shared_bytes),
-            ),
+            (hidden::SHARED_BYTES, self.bank_bytes(Space::Shared, reach)),
             (hidden::DYNAMIC_SHARED_BYTES, reach.dynamic_shared_bytes),
             (hidden::ENTRY_COUNT, entries.len() as u32),
-            (hidden::CHECK_COUNT, self.checks.len() as u32),
+            (hidden::ENTRIES_OFFSET, table - self.hidden.start),
+            (hidden::ALLOCATED_SHARED_BYTES, self.shared_bytes(reach.dynamic_shared_bytes)),
+            (hidden::WITHHELD_FUEL, withheld_fuel(self.fuel, reach.slowdown)),
         ] {
             put(self.hidden.start + field, &value.to_le_bytes());
         }
-        let checks = self.checks.iter().map(|check| self.bounds(*check, reach.grants, statics));
-        for (index, pair) in checks.chain(entries).enumerate() {
-            put(self.hidden.check(index), pair.map(u64::to_le_bytes).as_flattened());
+        let mut may_write_sink = self.searches_to_write;
+        // For each convoy its alignment, or None if it goes to the sink, where all of it stays in one place.
+        let mut convoy_aligns: SmallVec<[Option<u32>; 16]> = smallvec![None; self.convoys.len()];
+        for (number, slot) in self.slots.iter().enumerate() {
+            let at = self.hidden.slot(number);
+            let (limits, convoy) = match *slot {
+                Slot::Bounds(limits, convoy) => (limits, convoy),
+                Slot::Distance { convoy, position } => {
+                    let distance = |align| self.convoys[convoy].distance(position, proof, align);
+                    put(
+                        at + bounds::START,
+                        &convoy_aligns[convoy].map_or(0, distance).to_le_bytes(),
+                    );
+                    continue;
+                }
+            };
+            let mut allowed = self.allowed(limits.region, limits.writes, reach, statics);
+            if let Some(convoy) = convoy {
+                allowed = self.convoys[convoy].narrow(allowed, proof, limits.align);
+            }
+            let is_global = limits.region.space() == Space::Global;
+            let values =
+                limits.values(allowed, if is_global { sink } else { 0 }, self.hidden.addressing);
+            may_write_sink |= is_global && limits.writes && values.count == 0;
+            if let Some(convoy) = convoy {
+                convoy_aligns[convoy] = (values.count > 0).then_some(limits.align);
+            }
+            put(at + bounds::START, &values.start.to_le_bytes());
+            put(at + bounds::LAST, &values.last.to_le_bytes());
+            put(at + bounds::COUNT, &(values.count as u32).to_le_bytes());
+            if self.hidden.addressing == Addressing::Wide {
+                put(at + bounds::LAST_CHUNK, &values.last_chunk.to_le_bytes());
+                put(at + bounds::COUNT_HIGH, &((values.count >> 32) as u32).to_le_bytes());
+            }
         }
-        Ok(bytes)
+        for (at, entry) in (table..).step_by(PAIR_BYTES as usize).zip(entries) {
+            put(at, entry.map(u64::to_le_bytes).as_flattened());
+        }
+        Ok(Arguments { bytes, may_write_sink })
     }
 
     fn entries(&self, reach: &Reach, base: u64) -> Vec<[u64; 2]> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Fenced, Grant, Polling, Target, Variant};
+use super::{Fenced, Grant, Target, Variant};
 use crate::prove::Prover;
 use crate::typed::basic_blocks;
 use crate::{Error, Module, Verified};
@@ -19,13 +19,7 @@ fn proved(kernel: &Arc<Verified>) -> Variant {
     let proved = Prover::new(kernel.clone()).and_then(|prover| {
         prover.prove(&prover.premises([[7, 2, 1], [32, 3, 1]], 64, &params, &[view])?)
     });
-    proved
-        .map(|it| Variant {
-            polling: Polling::for_work(it.work),
-            proof: it.proof,
-            max_threads: None,
-        })
-        .unwrap_or_default()
+    proved.map(Variant::from).unwrap_or_default()
 }
 
 /// Parses, verifies, proves and fences, and panics if anything is amiss.

@@ -3,25 +3,27 @@
 use smallvec::SmallVec;
 
 use super::abi::{MAILBOX_BYTES, mailbox};
-
 use super::{Fenced, Grant, Reach};
 use crate::Space;
-use crate::flat::{BANKS, Source, window};
-use crate::report::{self, BadAccess, Culprit, Intent, Place, Rule};
+use crate::flat::{BANKS, Placed, Region, Source, window};
+use crate::report::{self, BadAccess, Culprit, Place, Rule};
 use crate::typed::Location;
 
 /// A place where a kernel can fault.
-pub(super) struct Site {
-    pub line: u32,
-    pub location: Option<Location>,
-    pub kind: SiteKind,
+pub(super) enum Site {
+    /// Where the tests of these groups are settled. One of their accesses is to blame.
+    Accesses(Box<[TestedGroup]>),
+    Instruction {
+        line: u32,
+        location: Option<Location>,
+        kind: SiteKind,
+    },
 }
 
 pub(super) enum SiteKind {
-    Access(Access),
-    /// That of a matrix, whose elements have this many bytes.
+    /// The stride of a matrix, which must be a multiple of `unit` bytes.
     Stride {
-        element: u32,
+        element_bytes: u32,
         unit: u32,
     },
     /// With this many entries.
@@ -33,16 +35,41 @@ pub(super) enum SiteKind {
     NotAMember,
 }
 
-pub(super) struct Access {
-    /// None for a generic address.
-    pub space: Option<Space>,
-    pub intent: Intent,
-    /// If none, it is in the mailbox.
-    pub size: Option<u32>,
-    pub align: u32,
+pub(super) struct TestedGroup {
+    pub members: SmallVec<[Suspect; 1]>,
+    /// The position of its lowest address among the report's values. The excess of a variable size follows.
+    pub first_value: usize,
+    /// Its addresses have 32 bits.
     pub is_narrow: bool,
-    /// What a global address was checked against; none if it was searched for.
-    pub sources: Option<SmallVec<[Source; 2]>>,
+}
+
+/// An access that may be to blame.
+#[derive(Clone, Copy)]
+pub(super) struct Suspect {
+    pub instruction: u32,
+    pub access: u32,
+    /// From the lowest address of its group.
+    pub offset: u32,
+}
+
+/// An access that the thread made.
+struct Attempt<'a> {
+    suspect: Suspect,
+    placed: &'a Placed,
+    address: u64,
+    size: u64,
+}
+
+impl Site {
+    /// About what it holds of the host's memory.
+    pub fn bytes(&self) -> usize {
+        let group_bytes = |group: &TestedGroup| size_of_val(group) + size_of_val(&*group.members);
+        size_of_val(self)
+            + match self {
+                Site::Accesses(groups) => groups.iter().map(group_bytes).sum(),
+                Site::Instruction { .. } => 0,
+            }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +86,8 @@ impl Mailbox<'_> {
         u32::from_le_bytes(std::array::from_fn(|byte| self.0[offset + byte]))
     }
 
-    fn wide(&self, offset: usize) -> u64 {
+    fn value(&self, position: usize) -> u64 {
+        let offset = mailbox::VALUES + 8 * position;
         u64::from(self.word(offset + 4)) << 32 | u64::from(self.word(offset))
     }
 
@@ -81,47 +109,45 @@ impl Fenced {
         name: &dyn Fn(usize) -> String,
     ) -> Breach {
         let contents = Mailbox(contents);
-        let Some(Site { line, location, kind }) =
-            self.sites.get(contents.word(mailbox::SITE) as usize)
-        else {
-            return Breach::Broke(
-                Rule::Trap,
-                format!("kernel `{}` broke a rule", self.kernel.signature().name),
-            );
+        let culprit = |line, location| {
+            let [block, thread] = [mailbox::BLOCK, mailbox::THREAD]
+                .map(|start| [0, 4, 8].map(|axis| contents.word(start + axis)));
+            let (module, kernel) = (self.kernel.module(), self.kernel.index());
+            Culprit { module, kernel, line, location, block, thread }
         };
-        let [block, thread] = [mailbox::BLOCK, mailbox::THREAD]
-            .map(|start| [0, 4, 8].map(|axis| contents.word(start + axis)));
-        let culprit = Culprit {
-            module: self.kernel.module(),
-            kernel: self.kernel.index(),
-            line: *line,
-            location: *location,
-            block,
-            thread,
+        let unexplained = || {
+            let name = report::kernel_name(&self.kernel.signature().name);
+            Breach::Broke(Rule::Trap, format!("kernel `{name}` broke a rule"))
         };
-        let value = contents.word(mailbox::OFFSET);
-        let (rule, detail) = match kind {
-            SiteKind::Access(access) => {
-                let address =
-                    if access.is_narrow { value.into() } else { contents.wide(mailbox::ADDRESS) };
-                let size = access.size.map_or_else(|| contents.wide(mailbox::SIZE), u64::from);
-                let bad = self.bad_access(access, address, size, reach, statics, name);
-                (bad.rule(), bad.to_string())
+        let (line, location, kind) = match self.sites.get(contents.word(mailbox::SITE) as usize) {
+            None => return unexplained(),
+            Some(Site::Instruction { line, location, kind }) => (*line, *location, kind),
+            Some(Site::Accesses(groups)) => {
+                let Some(attempt) = self.first_to_blame(groups, &contents, reach, statics) else {
+                    return unexplained();
+                };
+                let instruction =
+                    &self.kernel.function().instructions[attempt.suspect.instruction as usize];
+                let culprit = culprit(instruction.line, instruction.location);
+                let bad = self.bad_access(&attempt, reach, statics, name);
+                return Breach::Broke(bad.rule(), format!("{culprit}: {bad}"));
             }
-            SiteKind::Stride { element, unit } => {
-                report::bad_stride(value, *element, *unit).unwrap_or((Rule::Trap, String::new()))
+        };
+        let (culprit, value) = (culprit(line, location), contents.value(0) as u32);
+        let (rule, detail) = match kind {
+            SiteKind::Stride { element_bytes, unit } => {
+                report::bad_stride(value, *element_bytes, *unit)
+                    .unwrap_or((Rule::Trap, String::new()))
             }
             SiteKind::BranchTable(entries) => {
                 (Rule::OutOfBounds, report::missed_branch_table(value, *entries))
             }
             SiteKind::Trap => (Rule::Trap, report::TRAPPED.into()),
-            SiteKind::Assertion => (
-                Rule::Trap,
-                report::failed_assertion(
-                    [0, 1, 2].map(|it| contents.string(it)).each_ref().map(String::as_str),
-                    value,
-                ),
-            ),
+            SiteKind::Assertion => {
+                let strings = [0, 1, 2].map(|it| contents.string(it));
+                let line = contents.value(3) as u32;
+                (Rule::Trap, report::failed_assertion(strings.each_ref().map(String::as_str), line))
+            }
             SiteKind::Print if value as i32 == -1 => (
                 Rule::OutOfBounds,
                 "out-of-bounds read of a string or an argument of `printf`".into(),
@@ -133,50 +159,84 @@ impl Fenced {
         Breach::Broke(rule, format!("{culprit}: {detail}"))
     }
 
+    /// The thread knows only that some test failed. This goes over its accesses again, in their order.
+    fn first_to_blame(
+        &self,
+        groups: &[TestedGroup],
+        contents: &Mailbox,
+        reach: &Reach,
+        statics: u64,
+    ) -> Option<Attempt<'_>> {
+        let was_made =
+            |(position, _): &(usize, _)| contents.word(mailbox::MADE) >> position & 1 == 1;
+        let attempts = groups.iter().enumerate().filter(was_made).flat_map(|(_, group)| {
+            group.members.iter().map(move |&suspect| {
+                let placed = &self.kernel.accesses().all[suspect.access as usize];
+                let address = contents.value(group.first_value).wrapping_add(suspect.offset.into());
+                let excess = placed
+                    .access
+                    .size_input()
+                    .map_or(0, |_| contents.value(group.first_value + 1) as u32);
+                Attempt {
+                    suspect,
+                    placed,
+                    address: if group.is_narrow { (address as u32).into() } else { address },
+                    size: u64::from(placed.access.least_bytes()) + u64::from(excess),
+                }
+            })
+        });
+        let is_allowed = |Attempt { placed, address, size, .. }: &Attempt| {
+            let holds = |region: &Region| {
+                let allowed = self.allowed(*region, placed.access.writes(), reach, statics);
+                let start = match region {
+                    Region::Bank(bank) => address.wrapping_sub(placed.start_of(*bank)),
+                    Region::Traced(_) | Region::Searched => *address,
+                };
+                allowed.contains(&start) && *size <= allowed.end - start
+            };
+            address.is_multiple_of(placed.access.align.into()) && placed.regions.iter().any(holds)
+        };
+        attempts.filter(|attempt| !is_allowed(attempt)).min_by_key(|attempt| attempt.suspect.access)
+    }
+
     fn bad_access(
         &self,
-        access: &Access,
-        address: u64,
-        size: u64,
+        attempt: &Attempt,
         reach: &Reach,
         statics: u64,
         name: &dyn Fn(usize) -> String,
     ) -> BadAccess {
+        let Attempt { placed, address, size, .. } = *attempt;
         let is_near = |bank: &Space| address.abs_diff(window(*bank)) < BadAccess::NEAR_BYTES;
-        let place = match access
-            .space
-            .or(BANKS.into_iter().find(is_near))
-            .filter(|space| BANKS.contains(space))
-        {
+        let bank = match placed.access.space {
+            None => BANKS.into_iter().find(is_near),
+            Some(Space::Global | Space::Const) => Some(Space::Param).filter(is_near),
+            bank => bank,
+        };
+        let place = match bank {
             Some(bank) => {
-                let offset =
-                    address.wrapping_sub(if access.space.is_none() { window(bank) } else { 0 });
-                let len = self
-                    .kernel
-                    .bank_bytes(bank)
-                    .unwrap_or(self.kernel.footprint().shared_bytes(reach.dynamic_shared_bytes));
-                Some(Place::in_bank(bank, offset, len.into()))
+                let offset = address.wrapping_sub(placed.start_of(bank));
+                Some(Place::in_bank(bank, offset, self.bank_bytes(bank, reach).into()))
             }
-            None => self.nearest(access, address, size, reach.grants, statics, name),
+            None => self.nearest(attempt, reach.grants, statics, name),
         };
         let holds = |place: &Place| {
             u64::try_from(place.offset).is_ok_and(|offset| offset.saturating_add(size) <= place.len)
         };
-        let (is_in_bounds, is_aligned) =
-            (place.as_ref().is_some_and(holds), address.is_multiple_of(access.align.into()));
-        BadAccess { intent: access.intent, address, size, is_in_bounds, is_aligned, place }
+        let is_in_bounds = place.as_ref().is_some_and(holds);
+        let is_aligned = address.is_multiple_of(placed.access.align.into());
+        BadAccess { intent: placed.access.intent, address, size, is_in_bounds, is_aligned, place }
     }
 
     /// Of the ranges that the access was checked against, the one that it missed by least.
     fn nearest(
         &self,
-        access: &Access,
-        address: u64,
-        size: u64,
+        attempt: &Attempt,
         grants: &[Grant],
         statics: u64,
         name: &dyn Fn(usize) -> String,
     ) -> Option<Place> {
+        let Attempt { placed, address, size, .. } = *attempt;
         let variables = self.kernel.module().variables();
         let views = grants
             .iter()
@@ -186,7 +246,8 @@ impl Fenced {
             Some((Some(Source::Variable(index)), self.variable(index, statics)?, None))
         });
         let was_checked = |source: &Option<Source>| {
-            access.sources.as_ref().is_none_or(|all| source.is_some_and(|it| all.contains(&it)))
+            placed.searches()
+                || source.is_some_and(|it| placed.regions.contains(&Region::Traced(it)))
         };
         let miss = |grant: &Grant| {
             grant
@@ -199,9 +260,7 @@ impl Fenced {
             .filter(|(source, ..)| was_checked(source))
             .min_by_key(|(_, grant, _)| miss(grant))?;
         let name = match (view, source) {
-            _ if address == 0
-                || (access.sources.is_none() && miss(&grant) >= BadAccess::NEAR_BYTES) =>
-            {
+            _ if address == 0 || (placed.searches() && miss(&grant) >= BadAccess::NEAR_BYTES) => {
                 return None;
             }
             (Some(index), _) => format!("buffer `{}`", name(index)),

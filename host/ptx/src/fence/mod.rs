@@ -1,40 +1,50 @@
 //! Writes a verified kernel out as PTX that can do no harm. None of the plugin's text is in it.
 //!
-//! Each thread keeps a predicate, `%ok`, that the first failed check clears for good. Every access runs
-//! under it, so no branch is needed. The thread reports when it next polls, or when it ends.
-//!
-//! The last line of each check has a comment that names its kind. Tests delete those lines, one kind at
-//! a time, to show that they would notice.
+//! It has two layers. The [`wall`] confines: it clamps every address, and no proof removes it. The report tells
+//! of a broken rule ([`faults`], [`explain`]), and a [proof](crate::prove) may remove its tests. [`plan`] decides
+//! where both go, and all is written through the typed operations of [`code`].
 
 pub mod abi;
 mod access;
 mod arguments;
-mod bulk;
+mod assumptions;
+mod code;
+mod convoy;
 mod exercise;
 mod explain;
+mod faults;
 mod frame;
 mod narrow;
+mod plan;
 mod polls;
 mod runtime;
+mod safeguard;
+mod wall;
 mod warp;
+mod weights;
+mod windows;
 mod writer;
 
 use std::sync::Arc;
 
-pub use arguments::{Grant, Instance, Reach};
+pub use arguments::{Arguments, Grant, Instance, Reach};
 pub use exercise::exercise;
 pub use explain::Breach;
 pub use polls::Polling;
+pub use safeguard::Safeguard;
+pub use wall::Addressing;
+pub use weights::NANOSECONDS_PER_WEIGHT;
 
-pub(crate) use self::access::Request;
-pub(crate) use self::polls::unpolled_weight;
-
-use self::abi::{Check, HiddenLayout};
+use self::abi::HiddenLayout;
+use self::convoy::Convoy;
 use self::explain::Site;
-use self::runtime::Routines;
+use self::plan::Plan;
+use self::runtime::{Routine, Routines};
+use self::wall::Slot;
 use self::writer::Writer;
-use crate::prove::Proof;
-use crate::{Module, Verified};
+use crate::flat::Region;
+use crate::prove::{Proof, Proved};
+use crate::{Module, Space, Verified};
 
 /// How a kernel is compiled for some of its launches.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -43,6 +53,17 @@ pub struct Variant {
     pub max_threads: Option<u32>,
     pub proof: Proof,
     pub polling: Polling,
+    pub addressing: Addressing,
+}
+
+impl From<Proved> for Variant {
+    fn from(proved: Proved) -> Variant {
+        Variant {
+            polling: Polling::for_work(proved.work),
+            proof: proved.proof,
+            ..Variant::default()
+        }
+    }
 }
 
 /// What the PTX is written for.
@@ -84,7 +105,13 @@ pub struct Fenced {
     text: String,
     routines: Routines,
     hidden: HiddenLayout,
-    checks: Vec<Check>,
+    /// In their order among the fence's parameters.
+    slots: Vec<Slot>,
+    convoys: Vec<Convoy>,
+    longest_shared_span: u32,
+    /// What a thread may do between two polls.
+    fuel: i32,
+    searches_to_write: bool,
     /// A fault names one of these by its position.
     sites: Vec<Site>,
 }
@@ -94,11 +121,42 @@ impl Fenced {
     pub const NAME: &str = "kernel_0";
 
     pub fn new(kernel: Arc<Verified>, variant: &Variant) -> Fenced {
-        let mut writer = Writer::new(&kernel, variant);
-        writer.body();
-        let text = writer.entry(variant);
-        let Writer { routines, hidden, checks, sites, .. } = writer;
-        Fenced { kernel, text, routines, hidden, checks, sites }
+        Fenced::sabotaged(kernel, variant, None)
+    }
+
+    /// For tests of the fence alone: the same, without one safeguard.
+    #[doc(hidden)]
+    pub fn sabotaged(
+        kernel: Arc<Verified>,
+        variant: &Variant,
+        left_out: Option<Safeguard>,
+    ) -> Fenced {
+        let plan = Plan::new(&kernel, &variant.proof);
+        let mut writer = Writer::new(&kernel, variant, &plan, left_out);
+        let text = writer.entry();
+        let Writer { routines, layout, slots, faults, odometer, .. } = writer;
+        let mut slots: Vec<(Slot, usize)> = slots.into_iter().collect();
+        slots.sort_unstable_by_key(|(_, position)| *position);
+        let shared_spans = slots.iter().map(|(slot, _)| match slot {
+            Slot::Bounds(bounds, _) if bounds.region == Region::Bank(Space::Shared) => bounds.span,
+            _ => 0,
+        });
+        Fenced {
+            longest_shared_span: shared_spans.max().unwrap_or(0),
+            searches_to_write: kernel
+                .accesses()
+                .all
+                .iter()
+                .any(|it| it.searches() && it.access.writes()),
+            kernel,
+            text,
+            routines,
+            hidden: layout,
+            slots: slots.into_iter().map(|(slot, _)| slot).collect(),
+            fuel: odometer.fuel,
+            convoys: plan.convoys(),
+            sites: faults.sites,
+        }
     }
 
     pub fn kernel(&self) -> &Arc<Verified> {
@@ -111,12 +169,12 @@ impl Fenced {
 
     /// Whether a launch needs a [log](abi::LOG_BYTES).
     pub fn prints(&self) -> bool {
-        self.routines.print
+        self.routines.contains(&Routine::Print)
     }
 
     /// The kernel's own parameters and the fence's together.
     pub fn param_bytes(&self) -> u32 {
-        self.hidden.end(self.checks.len())
+        self.hidden.end(self.slots.len())
     }
 
     /// A whole module, with this kernel alone.
@@ -128,7 +186,7 @@ impl Fenced {
 
     /// About what it holds of the host's memory.
     pub fn bytes(&self) -> u64 {
-        (self.text.len() + size_of_val(&*self.sites)) as u64
+        (self.text.len() + self.sites.iter().map(Site::bytes).sum::<usize>()) as u64
     }
 }
 
@@ -149,7 +207,7 @@ impl Assembly {
         self.entries += &format!(".visible .entry kernel_{}", self.count);
         self.entries += &kernel.text;
         self.count += 1;
-        self.routines = self.routines.or(kernel.routines);
+        self.routines.extend(&kernel.routines);
     }
 
     pub fn finish(self, Target { version: (major, minor), architecture }: Target) -> String {
@@ -157,6 +215,10 @@ impl Assembly {
             ".version {major}.{minor}\n.target sm_{architecture}\n.address_size 64\n\n{}\n\n",
             frame::SHARED_DECLARATION
         );
-        self.routines.texts().fold(header, |text, routine| text + routine) + &self.entries
+        self.routines
+            .into_iter()
+            .filter_map(Routine::text)
+            .fold(header, |text, routine| text + routine)
+            + &self.entries
     }
 }

@@ -1,54 +1,64 @@
 //! Atomics on 16 bits of global memory. The hardware has none, and the compiler's own retry loop, which
 //! enough threads can keep going for minutes, would never poll.
 
-use super::writer::{When, Writer, put};
-use crate::typed::{Instruction, Modifier, Opcode};
+use super::code::{At, Is, U16, U32, U64, When};
+use super::writer::Writer;
+use crate::effects::{Access, Extent};
+use crate::report::Intent;
+use crate::typed::{Instruction, Modifier};
 use crate::{Space, Type};
 
-pub(super) fn is_narrow_atomic(instruction: &Instruction, space: Space) -> bool {
-    matches!(instruction.opcode, Opcode::Atom | Opcode::Red)
-        && space == Space::Global
-        && instruction.modifiers.vector_length() == 1
-        && instruction.types[0].map(Type::bits) == Some(16)
+pub(super) fn is_narrow_atomic(access: &Access, space: Space) -> bool {
+    access.intent == Intent::Update && access.extent == Extent::Bytes(2) && space == Space::Global
 }
 
 impl Writer<'_> {
     /// The other half of the word may lie outside the view. It is written back as it is, and never shown.
-    pub fn narrow_atomic(&mut self, when: When, instruction: &Instruction) {
+    pub fn narrow_atomic(&mut self, when: When, instruction: &Instruction, At(base, offset): At) {
         use Modifier::*;
-        let label = format!("$narrow{}", self.sites.len());
         let order = instruction.modifiers.choice(&[Acquire, Release, AcqRel]).unwrap_or(Relaxed);
         let scope = instruction.modifiers.choice(&[Cta, Sys]).unwrap_or(Gpu);
-        let operand = self.word(&instruction.inputs[1]);
-        put!(self, "{{\n.reg .b64 %whole;\n.reg .b32 %shift, %old, %new;\n.reg .b16 %half, %next;");
-        self.set_predicate("%test", "%true", when);
-        put!(self, "@!%test bra {label}_skipped;");
-        put!(
-            self,
-            "and.b64 %whole, %address, -4;\ncvt.u32.u64 %shift, %address;\nand.b32 %shift, %shift, 2;\nshl.b32 %shift, %shift, 3;"
+        let [again, done, skipped] = [(); 3].map(|()| self.code.label());
+        let runs = self.code.truth(when);
+        self.jump(When::Unless(runs), skipped);
+
+        let address = self.code.add(U64::of(base), u64::from(offset));
+        let word = self.code.and(address, !3).at(0);
+        let low_bits: U32 = self.code.resize(address);
+        let byte = self.code.and(low_bits, 2);
+        let shift = self.code.shift_left(byte, 3);
+
+        self.code.place(again);
+        let old_word: U32 = self.code.load(&format!("relaxed.{scope}.global"), word);
+        let shifted = self.code.shift_right(old_word, shift);
+        let old: U16 = self.code.resize(shifted);
+        let operand = self.code.copy(self.typed::<u16>(&instruction.inputs[1]));
+        let new: U16 = match instruction.inputs.get(2) {
+            Some(replacement) => {
+                let matches = self.code.test(old, Is::Equal, operand);
+                self.code.select(matches, self.typed(replacement), old)
+            }
+            None => {
+                let ty = instruction.types[0].unwrap_or(Type::F16);
+                self.code.compute(format_args!("add.rn.{ty}"), &[&old, &operand])
+            }
+        };
+        let new: U32 = self.code.resize(new);
+        let new_word: U32 = self.code.compute("bfi.b32", &[&new, &old_word, &shift, &16]);
+        let found: U32 = self.code.compute(
+            format_args!("atom.{order}.{scope}.global.cas.b32"),
+            &[&word, &old_word, &new_word],
         );
-        put!(
-            self,
-            "{label}:\nld.relaxed.{scope}.global.b32 %old, [%whole];\nshr.u32 %new, %old, %shift;\ncvt.u16.u32 %half, %new;"
-        );
-        put!(self, "mov.b16 %next, {operand};");
-        match (instruction.inputs.get(2), instruction.types[0]) {
-            (Some(new), _) => put!(
-                self,
-                "setp.eq.b16 %test, %half, %next;\nselp.b16 %next, {}, %half, %test;",
-                self.word(new)
-            ),
-            (None, ty) => put!(self, "add.rn.{} %next, %half, %next;", ty.unwrap_or(Type::F16)),
-        }
-        put!(self, "cvt.u32.u16 %new, %next;\nbfi.b32 %new, %new, %old, %shift, 16;");
-        put!(self, "atom.{order}.{scope}.global.cas.b32 %new, [%whole], %old, %new;");
-        put!(self, "setp.eq.u32 %test, %new, %old;\n@%test bra {label}_done;");
-        self.poll();
-        put!(self, "@%halt bra $leave;\nbra {label};\n{label}_done:");
+        let has_landed = self.code.test(found, Is::Equal, old_word);
+        self.code.jump(When::If(has_landed), done);
+        let is_stopped = self.poll();
+        self.leave(When::If(is_stopped));
+        self.code.jump(When::Always, again);
+
+        self.code.place(done);
         for result in &instruction.results {
-            put!(self, "mov.b16 {}, %half;", self.word(result));
+            self.code.assign(When::Always, self.typed(result), old);
         }
-        put!(self, "{label}_skipped:\n}}");
-        self.is_warp_whole = false;
+        self.code.place(skipped);
     }
 }

@@ -1,29 +1,33 @@
 //! Bounds the work that a thread does between two looks at the stop flag.
 //!
-//! Each instruction has a weight, and a position: the weight of all before it. `%mark` is the position of
-//! the last poll, less the length of each jump back since. So a position less `%mark` is at least the work
-//! since that poll. It is compared with [`FUEL`] at each jump back, and wherever control may enter a
+//! Each instruction has a weight, and a position: the weight of all before it. A thread's *mark* is the
+//! position of its last poll, less the length of each jump back since. So a position less the mark is at least
+//! the work since that poll. It is compared with [`FUEL`] at each jump back, and wherever control may enter a
 //! later stretch of that length.
 
-use std::mem;
-
 use super::abi::{hidden, mailbox, record};
+use super::code::{Code, Is, Label, Pred, U32, U64, When};
 use super::explain::SiteKind;
-use super::writer::{Writer, put};
-use crate::typed::{Instruction, Modifier, Opcode, Service, Value};
-use crate::{Type, Verified};
+use super::safeguard::Safeguard;
+use super::writer::Writer;
+use crate::Verified;
+use crate::effects::Action;
+use crate::typed::Instruction;
 
-/// In plain instructions.
-const FUEL: i32 = 1 << 15;
-/// The heaviest instruction. It keeps every position below 2^30.
-const HEAVY: i32 = 1 << 10;
+/// The weight between two polls, which is about 10 ms at worst.
+const FUEL: i32 = 1 << 17;
+/// Every position stays below this, so that the arithmetic on a mark cannot overflow.
+const POSITION_LIMIT: u64 = 1 << 30;
 /// A sleep may be shorter than it asks for.
 const MAX_SLEEP_NANOSECONDS: u32 = 100_000;
 /// How often one of an instance's threads reads the mailbox, across the bus.
 const RELAY_NANOSECONDS: u32 = 1_000_000;
+/// One block in this many polls when it starts. The others read the record through the cache, which
+/// that poll brings up to date.
+const SAMPLED_BLOCKS: u32 = 64;
 
 /// The most that a thread may do with no poll at all, where a proof has bounded it.
-const UNPOLLED_FUEL: u64 = 9 * FUEL as u64;
+const UNPOLLED_FUEL: u64 = 300_000;
 
 /// Where a kernel looks at the stop flag, from most to least.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,152 +46,216 @@ impl Polling {
     }
 }
 
-/// The weight of an instruction toward [`UNPOLLED_FUEL`], which leaves less room for error than [`FUEL`].
-pub(crate) fn unpolled_weight(kernel: &Verified) -> impl Fn(&Instruction) -> u64 {
-    let has_many_sources = kernel.has_many_sources();
-    move |instruction| match (
-        instruction.inputs.first().map(|it| it.value),
-        weight(kernel, instruction, has_many_sources),
-    ) {
-        (Some(Value::Service(Service::Printf)), _) => 2 * UNPOLLED_FUEL,
-        (_, HEAVY) => 4 * HEAVY as u64,
-        (_, weight) => weight as u64,
-    }
-}
-
-/// How long it may take, when every thread of the GPU does the same.
-fn weight(kernel: &Verified, instruction: &Instruction, has_many_sources: bool) -> i32 {
-    use Opcode::*;
-    let is_near = instruction.modifiers.choice(&[Modifier::Shared, Modifier::Param]).is_some();
-    match instruction.opcode {
-        Nanosleep | Call => HEAVY,
-        Ld | St | Ldmatrix | Stmatrix if is_near => 4,
-        // In shared memory the compiler makes a retry loop of all but these.
-        Atom | Red
-            if !is_near
-                || !matches!(instruction.types[0], Some(Type::B32 | Type::U32 | Type::S32)) =>
-        {
-            HEAVY
-        }
-        Membar | Fence => 256,
-        _ if kernel.searches(instruction) => 256,
-        // The fence's parameters may have no room for its check.
-        _ if has_many_sources && instruction.global_base().is_some() => 256,
-        Ld | St | Atom | Red | Cp | Wmma | Ldmatrix | Stmatrix => 64,
-        Div | Rem | Sqrt | Rcp | Rsqrt | Match | Mma | Fns | Barrier => 32,
-        _ if instruction.types.contains(&Some(Type::F64)) => 8,
-        _ => 1,
-    }
-}
-
 pub(super) struct Odometer {
     /// One for each instruction, and one for the end.
     positions: Vec<i32>,
-    polls: u32,
+    /// [`FUEL`], in the unit of the positions.
+    pub fuel: i32,
+    mark: U32,
+}
+
+/// What is taken off the fuel in a launch whose memory is `slowdown` times slower than the weights say.
+pub(super) fn withheld_fuel(fuel: i32, slowdown: u32) -> u32 {
+    fuel as u32 - fuel as u32 / slowdown.max(1)
 }
 
 impl Odometer {
-    pub fn new(kernel: &Verified) -> Odometer {
-        let has_many_sources = kernel.has_many_sources();
-        let weights = kernel
-            .function()
-            .instructions
-            .iter()
-            .map(|instruction| weight(kernel, instruction, has_many_sources));
-        let ends = weights.scan(0, |position, weight| {
-            *position += weight;
+    pub fn new(kernel: &Verified, code: &mut Code) -> Odometer {
+        let indices = 0..kernel.function().instructions.len();
+        let weights: Vec<u64> =
+            indices.map(|index| kernel.weight(index).min(FUEL as u64)).collect();
+        // A huge kernel counts in a larger unit. Rounding each weight up only makes it poll sooner.
+        let unit = weights.iter().sum::<u64>() / (POSITION_LIMIT / 2) + 1;
+        let ends = weights.iter().scan(0, |position, weight| {
+            *position += weight.div_ceil(unit) as i32;
             Some(*position)
         });
-        Odometer { positions: [0].into_iter().chain(ends).collect(), polls: 0 }
+        let positions = [0].into_iter().chain(ends).collect();
+        Odometer { positions, fuel: FUEL / unit as i32, mark: code.fresh() }
     }
 
     fn stretch(&self, index: usize) -> i32 {
-        self.positions[index] / FUEL
+        self.positions[index] / self.fuel
     }
 }
 
 impl Writer<'_> {
+    fn polls_throughout(&self) -> bool {
+        self.variant.polling == Polling::Throughout && self.keeps(Safeguard::Poll)
+    }
+
+    /// Whether the thread is to leave at once, as the blocks of a large grid and the launches in a deep queue
+    /// must. A variant that never polls gives nothing.
+    pub fn poll_at_start(&mut self) -> Option<Pred> {
+        if self.polls_throughout() {
+            self.set_mark(0);
+        }
+        if self.variant.polling == Polling::Never || !self.keeps(Safeguard::FirstPoll) {
+            return None;
+        }
+        let mut hash = U32::from(0);
+        for axis in ["%ctaid.x", "%ctaid.y", "%ctaid.z"] {
+            let index = self.code.symbol(axis);
+            let sum = self.code.add(index, hash);
+            hash = self.code.mul(sum, 0x9e37_79b1);
+        }
+        let (sampled, started) = (self.code.label(), self.code.label());
+        let is_sampled = self.code.test(hash, Is::AtMost, u32::MAX / SAMPLED_BLOCKS);
+        self.code.jump(When::If(is_sampled), sampled);
+        let (record, serial): (U64, U32) =
+            (self.hidden(hidden::RECORD), self.hidden(hidden::SERIAL));
+        let cached = self.code.load("global.ca", record.at(record::STOPPED));
+        let is_stopped = self.code.test(serial, Is::Equal, cached);
+        self.code.place(started);
+        self.out_of_the_way(|writer| {
+            writer.code.place(sampled);
+            let answer = writer.poll();
+            writer.code.assign(When::Always, is_stopped, answer);
+            writer.code.jump(When::Always, started);
+        });
+        Some(is_stopped)
+    }
+
+    fn set_mark(&mut self, position: i32) {
+        let withheld = self.hidden::<u32>(hidden::WITHHELD_FUEL);
+        let mark = self.code.sub(U32::from(position as u32), withheld);
+        self.code.assign(When::Always, self.odometer.mark, mark);
+    }
+
     pub fn poll_before(&mut self, index: usize) {
         if index > 0 && self.odometer.stretch(index) > self.odometer.stretch(index - 1) {
             self.poll_if_due(self.odometer.positions[index]);
         }
     }
 
-    pub fn branch(&mut self, index: usize, instruction: &Instruction) {
-        let Odometer { positions, .. } = &self.odometer;
+    pub fn branch(&mut self, index: usize, instruction: &Instruction, action: Action) {
         let [first, last] = [instruction.targets().min(), instruction.targets().max()]
             .map(|target| target.unwrap_or(0) as usize);
-        let (here, behind) = (positions[index], positions[index + 1] - positions[first]);
-        if first <= index || self.odometer.stretch(last) > self.odometer.stretch(index) {
-            self.poll_if_due(here);
+        let (when, goes_back) =
+            (self.guard(instruction), first <= index && self.polls_throughout());
+        if goes_back && action == Action::Branch {
+            return self.loop_back(when, index, first);
         }
-        if first <= index && self.polling == Polling::Throughout {
-            put!(self, "sub.s32 %mark, %mark, {behind};");
+        if goes_back || self.odometer.stretch(last) > self.odometer.stretch(index) {
+            self.poll_if_due(self.odometer.positions[index]);
         }
-        if instruction.opcode == Opcode::Bra {
-            return self.leave(self.guard(instruction), format_args!("$L{first}"));
+        if goes_back {
+            self.move_mark_back(index, first);
         }
-        let (entry, count) = (self.word(&instruction.inputs[0]), instruction.targets().count());
-        self.note_site(instruction, SiteKind::BranchTable(count));
-        put!(
-            self,
-            "mov.u32 %word, {entry};\n@%ok mov.u32 %bad_offset, %word;\nsetp.ge.u32 %test, %word, {count};"
-        );
-        put!(self, "@%test bra $fault; // branch table");
+        match action {
+            Action::BranchTable => self.branch_through_table(instruction),
+            _ => self.jump(when, Label::Instruction(first as u32)),
+        }
+    }
+
+    fn move_mark_back(&mut self, from: usize, to: usize) {
+        let Odometer { ref positions, mark, .. } = self.odometer;
+        let moved_back = self.code.sub(mark, (positions[from + 1] - positions[to]) as u32);
+        self.code.assign(When::Always, mark, moved_back);
+    }
+
+    /// A thread whose poll is due takes another way back, so that a pass through a loop has no more branches than it had.
+    fn loop_back(&mut self, when: When, from: usize, to: usize) {
+        self.move_mark_back(from, to);
+        let (position, header) = (self.odometer.positions[to], Label::Instruction(to as u32));
+        let is_due = self.is_due(position);
+        let goes_straight = self.code.both(when, When::Unless(is_due));
+        self.jump(goes_straight, header);
+        self.detour_to_poll(when, position, header);
+    }
+
+    fn branch_through_table(&mut self, instruction: &Instruction) {
+        let count = instruction.targets().count() as u32;
+        let mut entry = self.code.copy(self.typed::<u32>(&instruction.inputs[0]));
+        if self.keeps(Safeguard::BranchTable) {
+            let is_past_the_end = self.code.test(entry, Is::AtLeast, count);
+            self.fault(
+                When::If(is_past_the_end),
+                instruction,
+                SiteKind::BranchTable(count as usize),
+                &[entry.into()],
+            );
+            // A jump to just anywhere could land behind a clamp. So the entry has a wall too, with a limit that
+            // the compiler cannot know.
+            let zero: U32 = self.hidden(hidden::ZERO);
+            let last = self.code.add(zero, count - 1);
+            entry = self.code.min(entry, last);
+        }
         let labels: Vec<String> =
-            instruction.targets().map(|target| format!("$L{target}")).collect();
-        put!(self, "$T{index}: .branchtargets {};\nbrx.idx %word, $T{index};", labels.join(", "));
+            instruction.targets().map(|target| Label::Instruction(target).to_string()).collect();
+        let table = self.code.label();
+        self.code.emit(
+            When::Always,
+            format_args!("{table}: .branchtargets"),
+            &[&labels.join(", ")],
+        );
+        self.code.emit(When::Always, "brx.idx", &[&entry, &table]);
         self.is_warp_whole = false;
     }
 
     pub fn sleep(&mut self, instruction: &Instruction) {
-        put!(
-            self,
-            "min.u32 %word, {}, {MAX_SLEEP_NANOSECONDS};",
-            self.word(&instruction.inputs[0])
-        );
-        put!(self, "{}nanosleep.u32 %word;", self.guard(instruction));
+        let nanoseconds =
+            self.code.min(self.typed::<u32>(&instruction.inputs[0]), MAX_SLEEP_NANOSECONDS);
+        self.code.emit(self.guard(instruction), "nanosleep.u32", &[&nanoseconds]);
+    }
+
+    fn is_due(&mut self, position: i32) -> Pred {
+        self.code.compute("setp.lt.s32", &[&self.odometer.mark, &(position - self.odometer.fuel)])
     }
 
     fn poll_if_due(&mut self, position: i32) {
-        if self.polling != Polling::Throughout {
-            return;
+        if self.polls_throughout() {
+            let (is_due, polled) = (self.is_due(position), self.code.label());
+            self.detour_to_poll(When::If(is_due), position, polled);
+            self.code.place(polled);
         }
-        let number = self.odometer.polls;
-        self.odometer.polls += 1;
-        put!(
-            self,
-            "setp.lt.s32 %test, %mark, {};\n@%test bra $poll{number}; // poll\n$polled{number}:",
-            position - FUEL
-        );
-        self.is_warp_whole = false;
-        mem::swap(&mut self.text, &mut self.cold);
-        put!(self, "$poll{number}:\n@!%ok bra $fault;");
-        self.poll();
-        put!(self, "@%halt bra $leave;\nmov.s32 %mark, {position};\nbra $polled{number};");
-        mem::swap(&mut self.text, &mut self.cold);
     }
 
-    /// Sets `%halt`. All threads read the record; one, now and then, reads the mailbox into it.
-    pub fn poll(&mut self) {
-        self.load_hidden("%wide", Type::U64, hidden::RECORD);
-        self.load_hidden("%limit", Type::U64, hidden::MAILBOX);
-        self.load_hidden("%members", Type::U32, hidden::SERIAL);
-        let [stopped, last_poll, stop] = [record::STOPPED, record::LAST_POLL, mailbox::STOP as u32];
-        put!(
-            self,
-            "ld.volatile.global.v2.u32 {{%word, %offset}}, [%wide+{stopped}];\n\
-setp.eq.u32 %halt, %word, %members;\n\
-mov.u32 %count, %globaltimer_lo;\n\
-sub.s32 %word, %count, %offset;\n\
-abs.s32 %word, %word;\n\
-setp.gt.u32 %test, %word, {RELAY_NANOSECONDS};\n\
-@%test atom.global.cas.b32 %count, [%wide+{last_poll}], %offset, %count;\n\
-setp.eq.and.u32 %test, %count, %offset, %test;\n\
-@%test ld.volatile.global.u32 %count, [%limit+{stop}];\n\
-setp.ne.and.u32 %test, %count, 0, %test;\n\
-or.pred %halt, %halt, %test;\n\
-@%halt st.global.u32 [%wide+{stopped}], %members;"
+    /// Polls when the condition holds, and then goes on at `next`, which has this position.
+    fn detour_to_poll(&mut self, when: When, position: i32, next: Label) {
+        let detour = self.code.label();
+        self.jump(when, detour);
+        self.out_of_the_way(|writer| {
+            writer.code.place(detour);
+            let is_stopped = writer.poll();
+            writer.leave(When::If(is_stopped));
+            writer.set_mark(position);
+            writer.code.jump(When::Always, next);
+        });
+    }
+
+    /// Whether the instance is to stop. All threads read the record; one, now and then, reads the mailbox into it.
+    pub fn poll(&mut self) -> Pred {
+        let (record, mailbox): (U64, U64) =
+            (self.hidden(hidden::RECORD), self.hidden(hidden::MAILBOX));
+        let serial: U32 = self.hidden(hidden::SERIAL);
+        let code = &mut self.code;
+        let both_words = code.load("volatile.global", record.at(record::STOPPED));
+        let [stopped, last_poll] = code.split(both_words);
+        let is_known = code.test(stopped, Is::Equal, serial);
+
+        // Another multiprocessor's clock may be a little ahead, so a relay is due outside a range around now.
+        let now: U32 = code.symbol("%globaltimer_lo");
+        let since = code.sub(now, last_poll);
+        let since = code.add(since, RELAY_NANOSECONDS);
+        let is_due = code.test(since, Is::AtLeast, 2 * RELAY_NANOSECONDS);
+        let (found, flag) = (code.copy(now), code.copy(0_u32));
+        code.emit(
+            When::If(is_due),
+            "atom.global.cas.b32",
+            &[&found, &record.at(record::LAST_POLL), &last_poll, &now],
         );
+        let has_won = code.test(found, Is::Equal, last_poll);
+        let relays = code.and(is_due, has_won);
+        code.emit(
+            When::If(relays),
+            "ld.volatile.global.u32",
+            &[&flag, &mailbox.at(mailbox::STOP as u32)],
+        );
+        let is_asked = code.test(flag, Is::Unequal, 0);
+
+        let is_stopped = code.or(is_known, is_asked);
+        code.store(When::If(is_stopped), "global", record.at(record::STOPPED), serial);
+        is_stopped
     }
 }

@@ -4,29 +4,50 @@ typedef unsigned long long u64;
 
 struct Pair { u64 start, length; };
 
+constexpr unsigned STRING_BYTES = 256, FAULT_VALUES = 8;
+
+struct Mailbox {
+    unsigned stop, faulted, tag;
+    u64 site;
+    uint3 block, thread;
+    alignas(64) u64 values[FAULT_VALUES];
+    alignas(256) char strings[3 * STRING_BYTES];
+};
+
 struct Hidden {
-    u64 record, mailbox, statics;
-    char* log;
-    unsigned serial, tag, shared_bytes, dynamic_shared_bytes, entry_count, check_count;
-    Pair pairs[1];
+    unsigned* record;
+    Mailbox* mailbox;
+    char *statics, *log;
+    u64 sink, zero;
+    unsigned serial, tag, shared_bytes, dynamic_shared_bytes, allocated_shared_bytes, withheld_fuel;
+    unsigned entry_count, entries_offset;
 };
 
 constexpr u64 WRITABLE = 1ull << 63, DIRECTORY = 1ull << 62;
 constexpr u64 FIRST_WINDOW = 0x7f01;
-constexpr unsigned STRING_BYTES = 256, PRINTF_BYTES = 4096, PRINTF_ARGUMENTS = 32;
+constexpr unsigned CHUNK_BITS = 30;
+constexpr unsigned RECORD_STOPPED = 0, RECORD_LAST_POLL = 1, RECORD_REPORTER = 2, RELAY_NANOSECONDS = 1000000;
+constexpr unsigned PRINTF_BYTES = 4096, PRINTF_ARGUMENTS = 32;
 // The format, the numbers, and as much of the strings as the host shows.
 constexpr unsigned RECORD_TEXT_BYTES = 2 * PRINTF_BYTES + 512;
+constexpr unsigned READS_BETWEEN_POLLS = 64;
 constexpr u64 LOG_CONSUMED = 64, LOG_RING = 128, LOG_RING_BYTES = 4 << 20;
 constexpr u64 BAD_ADDRESS = 0 - 1ull, LOG_IS_FULL = 0 - 2ull;
 
-static __device__ __forceinline__ bool holds(Pair range, u64 address, u64 size) {
-    u64 offset = address - range.start;
-    return offset < range.length && size <= range.length - offset;
+// The minimum of the wall. As assembly it reaches the PTX even where it follows a test that makes it look needless.
+static __device__ __forceinline__ unsigned clamp(unsigned offset, unsigned last) {
+    asm volatile("min.u32 %0, %0, %1;" : "+r"(offset) : "r"(last));
+    return offset;
 }
 
-// If the launch was given these bytes, with the right to write if that is asked: how many from there on.
-ROUTINE fence_search(const Hidden* hidden, u64 address, u64 size, u64 writes) {
-    const Pair* entry = hidden->pairs + hidden->check_count;
+// An address that is safe to use. If `room` is 0, it is the sink's. Otherwise it is the address that was asked
+// for, and `room - 1` more bytes than the span may be touched there.
+struct Found { u64 address, room; };
+
+// Finds the range that gives the launch `span + excess` bytes at `address`, with the right to write if that is asked.
+extern "C" __device__ __noinline__ __attribute__((used))
+Found fence_search(const Hidden* hidden, u64 address, u64 span, u64 excess, u64 writes) {
+    const Pair* entry = (const Pair*)((const char*)hidden + hidden->entries_offset);
 #pragma unroll 1
     for (const Pair* end = entry + hidden->entry_count; entry != end; ++entry) {
         if (writes && !(entry->length & WRITABLE)) continue;
@@ -34,13 +55,33 @@ ROUTINE fence_search(const Hidden* hidden, u64 address, u64 size, u64 writes) {
         if (entry->length & DIRECTORY) {
             // Its ranges are sorted and apart, so only the last that starts by the address can hold it.
             const Pair* first = (const Pair*)range.start;
+#pragma unroll 1
             for (u64 count = range.length; count > 1; count -= count / 2)
                 if (first[count / 2].start <= address) first += count / 2;
             range = *first;
         }
-        if (holds(range, address, size)) return range.length - (address - range.start);
+        if (range.length < span) continue;
+        u64 offset = address - range.start, last = range.length - span;
+        if (offset > last || excess > last - offset) continue;
+        // The wall in two parts, as wall.rs derives it. It holds for this range whatever the tests above saw.
+        u64 last_chunk = max((last + 1) >> CHUNK_BITS, 1ull) - 1;
+        u64 passed = u64(clamp(offset >> CHUNK_BITS, last_chunk)) << CHUNK_BITS;
+        offset = passed + clamp(offset - passed, last - (last_chunk << CHUNK_BITS));
+        return {range.start + offset, min(last - offset, (1ull << 31) - 1) + 1};
     }
-    return 0;
+    return {hidden->sink, 0};
+}
+
+// As `poll` in polls.rs.
+static __device__ __forceinline__ bool is_stopped(const Hidden* hidden) {
+    volatile unsigned* record = hidden->record;
+    unsigned last_poll = record[RECORD_LAST_POLL], now;
+    asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(now));
+    if (now - last_poll + RELAY_NANOSECONDS >= 2 * RELAY_NANOSECONDS &&
+        atomicCAS((unsigned*)record + RECORD_LAST_POLL, last_poll, now) == last_poll &&
+        ((volatile Mailbox*)hidden->mailbox)->stop)
+        record[RECORD_STOPPED] = hidden->serial;
+    return record[RECORD_STOPPED] == hidden->serial;
 }
 
 // Reads with the kernel's own rights. A read that it may not make gives zero, and is remembered.
@@ -50,27 +91,67 @@ struct Memory {
     u64 sizes;
     bool has_failed = false;
     // The last that a search found.
-    Pair known = {};
+    Found known = {};
 
     __device__ __forceinline__ unsigned char read(u64 address) {
         u64 bank = (address >> 48) - FIRST_WINDOW, offset = address << 16 >> 16;
-        const char* start = bank == 0 ? shared : bank == 1 ? local : params;
+        u64 start = u64(bank == 0 ? shared : bank == 1 ? local : params);
         unsigned length = bank == 0 ? (shared ? hidden->shared_bytes : 0) : bank == 1 ? sizes >> 32 : sizes;
-        if (bank >= 3 && !holds(known, address, 1)) known = {address, fence_search(hidden, address, 1, 0)};
-        if (bank < 3 ? offset < length : known.length)
-            return *(const volatile char*)(bank < 3 ? start + offset : (const char*)address);
-        has_failed = true;
-        return 0;
+        if (bank >= 3) {
+            if (address - known.address >= known.room) known = fence_search(hidden, address, 1, 0, 0);
+            start = known.address, length = known.room, offset = address - start;
+        }
+        unsigned char byte = *(const volatile char*)((length ? start : hidden->sink) + clamp(offset, max(length, 1u) - 1));
+        has_failed |= offset >= length;
+        return offset < length ? byte : 0;
     }
 };
 
-ROUTINE fence_quote(const Hidden* hidden, const char* shared, const char* local, const char* params, u64 sizes,
-                    u64 string, volatile char* out) {
-    Memory memory{hidden, shared, local, params, sizes};
-#pragma unroll 1
-    for (unsigned at = 0; at < STRING_BYTES; ++at)
-        if (!(out[at] = memory.read(string + at))) break;
+// The first thread of the instance to get here fills the mailbox, unless the host has already stopped it: threads
+// that leave early can make others fault.
+template <typename Details>
+static __device__ __forceinline__ u64 report(unsigned* record, Mailbox* mailbox, uint2 serial_and_tag, u64 site,
+                                             Details write_details) {
+    __builtin_assume(__isGlobal(record));
+    __builtin_assume(__isGlobal(mailbox));
+    volatile Mailbox* flags = mailbox;
+    unsigned serial = serial_and_tag.x;
+    if (atomicExch(record + RECORD_REPORTER, serial) != serial && !flags->stop) {
+        write_details();
+        mailbox->tag = serial_and_tag.y, mailbox->site = site;
+        mailbox->block = blockIdx, mailbox->thread = threadIdx;
+        __threadfence_system();
+        flags->faulted = 1, flags->stop = 1;
+    }
+    record[RECORD_STOPPED] = serial;
     return 0;
+}
+
+// Nearly every kernel has this one, so it gets by value what it needs, which makes it short and quick to compile.
+ROUTINE fence_report(unsigned* record, Mailbox* mailbox, u64 serial_and_tag, u64 site,
+                     u64 a, u64 b, u64 c, u64 d, u64 e, u64 f, u64 g, u64 h) {
+    return report(record, mailbox, make_uint2(serial_and_tag, serial_and_tag >> 32), site, [&] {
+        const u64 values[FAULT_VALUES] = {a, b, c, d, e, f, g, h};
+#pragma unroll
+        for (unsigned at = 0; at < FAULT_VALUES; ++at) mailbox->values[at] = values[at];
+    });
+}
+
+ROUTINE fence_report_assertion(const Hidden* hidden, const char* shared, const char* local, const char* params,
+                               u64 sizes, u64 site, u64 condition, u64 file, u64 function, u64 line) {
+    Mailbox* mailbox = hidden->mailbox;
+    return report(hidden->record, mailbox, make_uint2(hidden->serial, hidden->tag), site, [&] {
+        Memory memory{hidden, shared, local, params, sizes};
+        // Keeping the addresses in the mailbox saves registers, which the whole kernel would pay for.
+        volatile u64* values = mailbox->values;
+        values[0] = condition, values[1] = file, values[2] = function, values[3] = line;
+#pragma unroll 1
+        for (unsigned at = 0; at < 3 * STRING_BYTES; ++at) {
+            char byte = memory.read(values[at / STRING_BYTES] + at % STRING_BYTES);
+            mailbox->strings[at] = byte;
+            if (!byte) at |= STRING_BYTES - 1;
+        }
+    });
 }
 
 // One printf as a record. It is made twice: first to learn its size, with no room, and then in the ring.
@@ -79,7 +160,14 @@ struct Record {
     u64 next;
     volatile char* ring;
     u64 start, room, size = 4;
-    unsigned taken = 0;
+    unsigned taken = 0, reads = 0;
+    bool has_stopped = false;
+
+    // One call can take milliseconds, so it polls as it goes, from its first read on.
+    __device__ __forceinline__ unsigned char read(u64 address) {
+        if (reads++ % READS_BETWEEN_POLLS == 0 && is_stopped(memory.hidden)) has_stopped = true;
+        return has_stopped ? 0 : memory.read(address);
+    }
 
     __device__ __forceinline__ void put(char byte) {
         if (size < room) ring[(start + size) % LOG_RING_BYTES] = byte;
@@ -91,7 +179,7 @@ struct Record {
         u64 value = 0;
 #pragma unroll 1
         for (unsigned at = 0; at < bytes; ++at) {
-            unsigned char byte = memory.read(next++);
+            unsigned char byte = read(next++);
             value |= u64(byte) << 8 * at;
             if (is_kept) put(byte);
         }
@@ -102,7 +190,7 @@ struct Record {
     __device__ __forceinline__ void string(u64 address, unsigned longest) {
 #pragma unroll 1
         for (unsigned at = 0; at < (address ? longest : 6) && size < RECORD_TEXT_BYTES; ++at) {
-            char byte = address ? memory.read(address + at) : char(0x296c6c756e28 >> 8 * at);  // "(null)"
+            char byte = address ? read(address + at) : char(0x296c6c756e28 >> 8 * at);  // "(null)"
             if (!byte) break;
             put(byte);
         }
@@ -116,7 +204,7 @@ struct Record {
         unsigned precision = 0;
 #pragma unroll 1
         for (unsigned at = 0; format && at < PRINTF_BYTES && taken < PRINTF_ARGUMENTS + 2; ++at) {
-            char c = memory.read(format + at), lower = c | 32;
+            char c = read(format + at), lower = c | 32;
             if (!c) break;
             if (!is_inside) {
                 is_inside = c == '%' && taken < PRINTF_ARGUMENTS;
@@ -149,6 +237,8 @@ ROUTINE fence_print(const Hidden* hidden, const char* shared, const char* local,
     for (;;) {
         Record record{{hidden, shared, local, params, sizes}, arguments, log + LOG_RING, start, room};
         record.write(format);
+        // The report that this leads to is dropped, since the instance has stopped.
+        if (record.has_stopped) return LOG_IS_FULL;
         if (room) {
             __threadfence_system();
             *(volatile unsigned*)(log + LOG_RING + start % LOG_RING_BYTES) = room;

@@ -1,14 +1,16 @@
-//! Calls into `runtime.cu`: the search for an address, `printf`, and the text of an assertion.
+//! Calls into `runtime.cu`: the report of a fault, the search for an address, and `printf`.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use super::abi::mailbox;
-use super::access::Request;
+use super::abi::{MAX_FAULT_VALUES, hidden};
+use super::code::{Is, U32, U64, When};
 use super::explain::SiteKind;
-use super::writer::{When, Writer, put};
+use super::safeguard::Safeguard;
+use super::wall::{Confined, Demand, RawAddress};
+use super::writer::Writer;
 use crate::flat::window;
-use crate::report::Intent;
-use crate::typed::{Instruction, Modifier, Service, Value};
+use crate::typed::{Instruction, Service};
 use crate::{Space, Verified};
 
 const RUNTIME: &str = include_str!("runtime.ptx");
@@ -17,151 +19,195 @@ const RUNTIME: &str = include_str!("runtime.ptx");
 const SPARE_ENTRIES: u32 = 8;
 const MAX_ENTRIES: u32 = 256;
 
-/// Those that a kernel calls.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Routines {
-    pub search: bool,
-    pub quote: bool,
-    pub print: bool,
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Routine {
+    /// The last two call it, so it comes first.
+    Search,
+    Report,
+    ReportAssertion,
+    Print,
 }
 
-impl Routines {
-    pub fn or(self, other: Routines) -> Routines {
-        Routines {
-            search: self.search || other.search,
-            quote: self.quote || other.quote,
-            print: self.print || other.print,
+impl Routine {
+    fn name(self) -> &'static str {
+        match self {
+            Routine::Search => "fence_search",
+            Routine::Report => "fence_report",
+            Routine::ReportAssertion => "fence_report_assertion",
+            Routine::Print => "fence_print",
         }
     }
 
-    pub fn texts(self) -> impl Iterator<Item = &'static str> {
-        let wanted = [
-            (self.search || self.quote || self.print, " fence_search("),
-            (self.quote, " fence_quote("),
-            (self.print, " fence_print("),
-        ];
-        wanted.into_iter().filter(|(is_wanted, _)| *is_wanted).filter_map(|(_, name)| {
-            let start = RUNTIME[..RUNTIME.find(name)?].rfind('\n')? + 1;
-            let length = RUNTIME[start..].find("\n}\n")? + 3;
-            Some(&RUNTIME[start..start + length])
-        })
+    /// Its definition in PTX.
+    pub fn text(self) -> Option<&'static str> {
+        let start = RUNTIME[..RUNTIME.find(&format!(" {}(", self.name()))?].rfind('\n')? + 1;
+        let length = RUNTIME[start..].find("\n}\n")? + 3;
+        Some(&RUNTIME[start..start + length])
     }
 }
 
-impl Verified {
-    /// Whether it has an address that may be global, and that no parameter or variable is known for.
-    pub(crate) fn searches(&self, instruction: &Instruction) -> bool {
-        let sources = instruction.global_base().map(|base| self.sources(base));
-        sources.is_some_and(|sources| {
-            sources.is_none_or(|sources| sources.is_empty() && instruction.has(Modifier::Global))
-        })
-    }
+/// Those that a kernel needs, in the order in which a module must define them.
+pub(super) type Routines = BTreeSet<Routine>;
+
+/// The entries that a kernel's table of views has room for, if it searches.
+pub(super) fn table_capacity(kernel: &Verified) -> u32 {
+    (kernel.signature().param_bytes / 8 + SPARE_ENTRIES).min(MAX_ENTRIES)
 }
 
 impl Writer<'_> {
-    /// Each argument is 64 bits, as the result in `%wide` is. The fence's parameters go first.
-    fn call(&mut self, routine: &str, arguments: &[&dyn Display]) {
-        self.hidden.capacity =
-            (self.kernel.signature().param_bytes / 8 + SPARE_ENTRIES).min(MAX_ENTRIES);
-        put!(
-            self,
-            "{{\n.reg .b64 %hidden;\ncvta.param.u64 %hidden, %param;\nadd.u64 %hidden, %hidden, {};",
-            self.hidden.start
-        );
-        let mut names = Vec::new();
-        for (index, argument) in [&"%hidden" as &dyn Display].iter().chain(arguments).enumerate() {
-            put!(self, ".param .b64 a{index};\nst.param.b64 [a{index}], {argument};");
-            names.push(format!("a{index}"));
+    /// Gives the routine's `RESULTS` words.
+    fn call<const RESULTS: usize>(
+        &mut self,
+        routine: Routine,
+        arguments: &[U64],
+    ) -> [U64; RESULTS] {
+        self.routines.insert(routine);
+        let names: Vec<String> = (0..arguments.len()).map(|index| format!("a{index}")).collect();
+        let code = &mut self.code;
+        code.append("{\n");
+        for (name, argument) in names.iter().zip(arguments) {
+            code.emit(When::Always, ".param .b64", &[name]);
+            code.emit(When::Always, "st.param.b64", &[&format_args!("[{name}]"), argument]);
         }
-        put!(
-            self,
-            ".param .b64 result;\ncall (result), {routine}, ({});\nld.param.b64 %wide, [result];\n}}",
-            names.join(", ")
-        );
+        match RESULTS {
+            1 => code.emit(When::Always, ".param .b64", &[&"result"]),
+            _ => code.emit(
+                When::Always,
+                ".param .align 8 .b8",
+                &[&format_args!("result[{}]", 8 * RESULTS)],
+            ),
+        }
+        let list = format!("({})", names.join(", "));
+        code.emit(When::Always, "call", &[&"(result)" as &dyn Display, &routine.name(), &list]);
+        let results = std::array::from_fn(|index| {
+            code.compute("ld.param.b64", &[&format_args!("[result+{}]", 8 * index)])
+        });
+        code.append("}\n");
         self.is_warp_whole = false;
+        results
     }
 
-    /// Sets `%in_global`.
-    pub fn search(&mut self, request: Request, when: When, is_generic: bool) {
-        self.routines.search = true;
-        let skip = format!("$searched{}", self.sites.len());
-        put!(self, "mov.pred %in_global, 0;");
-        self.set_predicate("%test", "%ok", when);
-        if is_generic {
-            put!(self, "setp.lt.and.u64 %test, %address, {:#x}, %test;", window(Space::Shared));
+    /// The address of the fence's parameters, for a routine that searches the table of views there.
+    fn hidden_with_table(&mut self) -> U64 {
+        self.routines.insert(Routine::Search);
+        self.layout.capacity = table_capacity(self.kernel);
+        let params = self.generic_start(Space::Param);
+        self.code.add(params, u64::from(self.layout.start))
+    }
+
+    /// The real generic address of the kernel's own part of a bank, or null if it has none.
+    fn generic_start(&mut self, bank: Space) -> U64 {
+        let footprint = self.kernel.footprint();
+        if (bank == Space::Shared && !footprint.has_shared)
+            || (bank == Space::Local && footprint.local_bytes == 0)
+        {
+            return 0.into();
         }
-        put!(self, "@!%test bra {skip};");
-        let size = request.size.map_or("%size".to_owned(), |size| size.to_string());
-        self.call(
-            "fence_search",
-            &[&"%address", &size, &u32::from(request.intent != Intent::Read)],
-        );
-        put!(self, "setp.ne.u64 %in_global, %wide, 0;\n{skip}:");
+        let start = match self.bank_start(bank) {
+            RawAddress::Narrow(start) => self.code.resize(start),
+            RawAddress::Wide(start) => start,
+        };
+        self.code.compute(format_args!("cvta.{bank}.u64"), &[&start])
     }
 
-    /// A routine that reads strings, and so needs all of the thread's memory.
-    fn call_with_memory(&mut self, routine: &str, arguments: [&dyn Display; 2]) {
-        let (local_bytes, param_bytes) =
-            (self.kernel.footprint().local_bytes, self.kernel.signature().param_bytes);
-        let sizes = u64::from(local_bytes) << 32 | u64::from(param_bytes);
-        match self.kernel.footprint().has_shared {
-            true => {
-                put!(self, "cvt.u64.u32 %address, %shared;\ncvta.shared.u64 %address, %address;")
+    /// Clamps an address to the view that holds it, or to the sink. The routine has the wall for this.
+    pub fn search(&mut self, demand: Demand, mut is_needed: When) -> Confined {
+        let RawAddress::Wide(asked) = demand.address else {
+            unreachable!("a global address has 64 bits")
+        };
+        let access = demand.placed.access;
+        let (address, room): (U64, U64) = (self.hidden(hidden::SINK), self.code.copy(0_u64));
+
+        if demand.placed.regions.iter().any(|region| region.space() != Space::Global) {
+            let is_global = self.code.test(asked, Is::Below, window(Space::Shared));
+            is_needed = self.code.both(is_needed, When::If(is_global));
+        }
+        let skip = self.code.label();
+        if !matches!(is_needed, When::Always) {
+            let is_needed = self.code.truth(is_needed);
+            self.jump(When::Unless(is_needed), skip);
+        }
+        let aligned = self.code.and(asked, !u64::from(access.align - 1));
+        let excess = demand.excess.map_or(0.into(), |excess| self.code.resize(excess));
+        let arguments = [
+            self.hidden_with_table(),
+            aligned,
+            u64::from(demand.span).into(),
+            excess,
+            u64::from(access.writes()).into(),
+        ];
+        let [found, found_room] = self.call(Routine::Search, &arguments);
+        let is_walled = self.keeps(Safeguard::Wall(Space::Global));
+        self.code.assign(When::Always, address, if is_walled { found } else { aligned });
+        self.code.assign(When::Always, room, found_room);
+        self.code.place(skip);
+
+        let room: U32 = self.code.resize(room);
+        let is_found = self.code.test(room, Is::Unequal, 0);
+        let mut is_allowed =
+            if self.keeps(Safeguard::Search) { is_found } else { self.code.copy(true) };
+        if access.align > 1 && self.keeps(Safeguard::Alignment) {
+            let is_aligned = self.code.test(aligned, Is::Equal, asked);
+            is_allowed = self.code.and(is_allowed, is_aligned);
+        }
+        let spare = demand.excess.map(|_| {
+            let own = self.code.min(room, 1);
+            self.code.sub(room, own)
+        });
+        Confined { space: Space::Global, address: address.0, is_allowed: Some(is_allowed), spare }
+    }
+
+    /// Calls a routine that reads strings, and so needs all of the thread's memory.
+    fn call_with_memory(&mut self, routine: Routine, arguments: &[U64]) -> U64 {
+        let sizes = u64::from(self.kernel.footprint().local_bytes) << 32
+            | u64::from(self.kernel.signature().param_bytes);
+        let starts =
+            [Space::Shared, Space::Local, Space::Param].map(|bank| self.generic_start(bank));
+        let hidden = self.hidden_with_table();
+        let [result] =
+            self.call(routine, &[&[hidden], &starts[..], &[sizes.into()], arguments].concat());
+        result
+    }
+
+    pub fn service(&mut self, service: Service, instruction: &Instruction) {
+        let inputs = &instruction.inputs[1..];
+        match service {
+            Service::AssertFail => {
+                let [condition, file, function] =
+                    [0, 1, 3].map(|input| self.typed::<u64>(&inputs[input]).into());
+                let line = self.typed::<u32>(&inputs[2]).into();
+                self.fault(
+                    When::Always,
+                    instruction,
+                    SiteKind::Assertion,
+                    &[condition, file, function, line],
+                );
             }
-            false => put!(self, "mov.u64 %address, 0;"),
-        }
-        put!(
-            self,
-            "cvta.local.u64 %local_address, %local;\ncvta.param.u64 %param_address, %param;"
-        );
-        self.call(
-            routine,
-            &[
-                &"%address",
-                &"%local_address",
-                &"%param_address",
-                &sizes,
-                arguments[0],
-                arguments[1],
-            ],
-        );
-    }
-
-    pub fn service(&mut self, instruction: &Instruction) {
-        let arguments: Vec<_> =
-            instruction.inputs[1..].iter().map(|argument| self.word(argument)).collect();
-        if instruction.inputs[0].value == Value::Service(Service::AssertFail) {
-            self.routines.quote = true;
-            self.note_site(instruction, SiteKind::Assertion);
-            put!(self, "@!%ok bra $fault;\nmov.u32 %bad_offset, {};", arguments[2]);
-            for (register, argument) in [("%condition", 0), ("%file", 1), ("%function", 3)] {
-                put!(self, "mov.u64 {register}, {};", arguments[argument]);
+            Service::Printf => {
+                let outcome = self.call_with_memory(
+                    Routine::Print,
+                    &[self.typed(&inputs[0]), self.typed(&inputs[1])],
+                );
+                let count: U32 = self.code.resize(outcome);
+                let has_failed = self.code.test(outcome, Is::AtLeast, 1 << 63);
+                self.fault(When::If(has_failed), instruction, SiteKind::Print, &[count.into()]);
+                self.code.assign(When::Always, self.typed(&instruction.results[0]), count);
             }
-            return self.leave(When::ALWAYS, "$fault");
         }
-        self.routines.print = true;
-        self.note_site(instruction, SiteKind::Print);
-        put!(self, "@!%ok bra $fault;");
-        self.call_with_memory("fence_print", [&arguments[0], &arguments[1]]);
-        put!(
-            self,
-            "cvt.u32.u64 %bad_offset, %wide;\nsetp.ge.s64 %ok, %wide, 0;\nmov.u32 {}, %bad_offset;",
-            self.word(&instruction.results[0])
-        );
     }
 
-    /// Copies a failed assertion's strings to the mailbox in `%limit`.
-    pub fn quote_assertion(&mut self) {
-        if !self.routines.quote {
-            return;
-        }
-        for (offset, string) in (mailbox::STRINGS..).step_by(mailbox::STRING_BYTES).zip([
-            "%condition",
-            "%file",
-            "%function",
-        ]) {
-            put!(self, "add.u64 %size, %limit, {offset};");
-            self.call_with_memory("fence_quote", [&string, &"%size"]);
-        }
+    /// `site` has the site's number in its low half, and in its high half which of the site's accesses were made.
+    pub fn report(&mut self, site: U64, values: &[U64]) {
+        let padded =
+            values.iter().copied().chain(std::iter::repeat(0.into())).take(MAX_FAULT_VALUES);
+        let instance =
+            [hidden::RECORD, hidden::MAILBOX, hidden::SERIAL].map(|field| self.hidden(field));
+        let arguments: Vec<U64> = instance.into_iter().chain([site]).chain(padded).collect();
+        self.call::<1>(Routine::Report, &arguments);
+    }
+
+    /// The values are the addresses of the condition, the file and the function, and then the line.
+    pub fn report_assertion(&mut self, site: U64, values: &[U64]) {
+        self.call_with_memory(Routine::ReportAssertion, &[&[site], values].concat());
     }
 }

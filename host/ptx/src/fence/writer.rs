@@ -1,220 +1,198 @@
 //! Writes the body of a kernel, an instruction at a time.
 
-use std::fmt::{self, Display, Write};
+use std::collections::HashMap;
+use std::fmt::{self, Display};
+
+use smallvec::SmallVec;
 
 use super::Variant;
-use super::abi::{Check, HiddenLayout, hidden};
-use super::explain::{Site, SiteKind};
-use super::polls::{Odometer, Polling};
+use super::abi::{HiddenLayout, hidden};
+use super::access::Routes;
+use super::code::{At, Code, Label, Name, Typed, U32, U64, When, Width, Word};
+use super::explain::SiteKind;
+use super::faults::Faults;
+use super::plan::Plan;
+use super::polls::Odometer;
 use super::runtime::Routines;
-use crate::prove::Proof;
-use crate::typed::{
-    Group, Instruction, Modifier, Opcode, Operand, Register, Special, Value, VariableId,
-};
-use crate::{Type, Verified};
+use super::safeguard::Safeguard;
+use super::wall::Slot;
+use crate::Verified;
+use crate::effects::{Action, Effects, Synchronization};
+use crate::typed::{Group, Instruction, Operand, Register, Special, Value, VariableId};
 
-/// Adds one line.
-macro_rules! put {
-($writer:expr, $($line:tt)*) => {{
-use std::fmt::Write as _;
-let _ = writeln!($writer.text, $($line)*);
-}};
-}
-pub(super) use put;
-
-/// The types of registers, with the letter that names each.
-pub(super) const CLASSES: [(char, Type); 5] =
-    [('p', Type::Pred), ('b', Type::B8), ('h', Type::B16), ('r', Type::B32), ('d', Type::B64)];
-
+/// What the fence puts in place of one of an instruction's inputs.
 #[derive(Clone, Copy)]
-pub(super) struct Name {
-    pub class: u8,
-    number: u32,
-}
-
-impl Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_char('%')?;
-        f.write_char(CLASSES[self.class as usize].0)?;
-        self.number.fmt(f)
-    }
-}
-
-/// An operand as it is written.
-#[derive(Clone, Copy)]
-pub(super) enum Word {
-    Register(Name),
-    Constant(Type, u64),
-    /// The address of a parameter.
-    Param(u32),
-    Text(&'static str),
-}
-
-impl Display for Word {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Word::Register(name) => name.fmt(f),
-            Word::Constant(Type::F32, bits) => write!(f, "0f{bits:08x}"),
-            Word::Constant(Type::F64, bits) => write!(f, "0d{bits:016x}"),
-            Word::Constant(_, bits @ ..10) => bits.fmt(f),
-            Word::Constant(_, bits) => write!(f, "{bits:#x}"),
-            Word::Param(offset) => write!(f, "[params+{offset}]"),
-            Word::Text(text) => f.write_str(text),
-        }
-    }
-}
-
-/// What stands before an instruction: nothing, or `@%p ` or `@!%p `.
-#[derive(Clone, Copy)]
-pub(super) struct When(pub Option<(Word, bool)>);
-
-impl When {
-    pub const ALWAYS: When = When(None);
-
-    pub fn true_(predicate: &'static str) -> When {
-        When(Some((Word::Text(predicate), false)))
-    }
-}
-
-impl Display for When {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.map_or(Ok(()), |(predicate, is_negated)| {
-            write!(f, "@{}{predicate} ", if is_negated { "!" } else { "" })
-        })
-    }
+pub(super) enum Replacement {
+    Address(At),
+    Size(U32),
 }
 
 pub(super) struct Writer<'a> {
     pub kernel: &'a Verified,
-    pub proof: &'a Proof,
-    pub polling: Polling,
-    /// That of the instruction in hand.
-    pub index: usize,
-    pub text: String,
+    pub variant: &'a Variant,
+    pub plan: &'a Plan,
+    /// Only tests leave one out.
+    left_out: Option<Safeguard>,
+    pub code: Code,
     /// Code that seldom runs, which goes after the body.
     pub cold: String,
-    pub names: Vec<Name>,
-    pub class_sizes: [u32; 5],
-    pub hidden: HiddenLayout,
-    pub checks: Vec<Check>,
-    pub sites: Vec<Site>,
+    /// By the plugin's register.
+    names: Vec<Name>,
+    pub layout: HiddenLayout,
+    /// The position of each among the fence's parameters.
+    pub slots: HashMap<Slot, usize>,
+    /// By group of the plan, once its first member has been written.
+    pub group_routes: Vec<Routes>,
+    pub faults: Faults,
     pub routines: Routines,
     pub odometer: Odometer,
+    /// The real address of the block's shared memory.
+    pub shared_start: U32,
+    /// Where a thread goes to leave, if it must first wait for its copies.
+    pub way_out: Option<Label>,
     /// All 32 threads are known to be here, and nothing since could have parted them.
     pub is_warp_whole: bool,
+    pub shuffles_whole_warps: bool,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(kernel: &'a Verified, variant: &'a Variant) -> Writer<'a> {
-        let mut class_sizes = [0; 5];
-        let name = |ty: &Type| {
-            let class =
-                CLASSES.iter().position(|(_, class)| class.bits() >= ty.bits()).unwrap_or(4);
-            class_sizes[class] += 1;
-            Name { class: class as u8, number: class_sizes[class] - 1 }
-        };
-        let names = kernel.function().registers.iter().map(name).collect();
-        let hidden = HiddenLayout {
-            start: kernel.signature().param_bytes.next_multiple_of(16),
-            capacity: 0,
-        };
+    pub fn new(
+        kernel: &'a Verified,
+        variant: &'a Variant,
+        plan: &'a Plan,
+        left_out: Option<Safeguard>,
+    ) -> Writer<'a> {
+        let (function, mut code) = (kernel.function(), Code::default());
+        let starts_copy =
+            |it: &Instruction| it.effects().synchronization == Synchronization::StartsCopy;
         Writer {
             kernel,
-            proof: &variant.proof,
-            polling: variant.polling,
-            index: 0,
-            text: String::with_capacity(48 * kernel.function().instructions.len()),
+            variant,
+            plan,
+            left_out,
             cold: String::new(),
-            names,
-            class_sizes,
-            hidden,
-            checks: Vec::new(),
-            sites: Vec::new(),
+            names: function.registers.iter().map(|ty| code.register(*ty)).collect(),
+            layout: HiddenLayout {
+                start: kernel.signature().param_bytes.next_multiple_of(16),
+                addressing: variant.addressing,
+                capacity: 0,
+            },
+            slots: HashMap::new(),
+            group_routes: vec![Routes::new(); plan.groups.len()],
+            faults: Faults::default(),
             routines: Routines::default(),
-            odometer: Odometer::new(kernel),
+            odometer: Odometer::new(kernel, &mut code),
+            shared_start: code.fresh(),
+            way_out: function.instructions.iter().any(starts_copy).then(|| code.label()),
             is_warp_whole: false,
+            shuffles_whole_warps: kernel.shuffles_whole_warps(),
+            code,
         }
+    }
+
+    pub fn keeps(&self, safeguard: Safeguard) -> bool {
+        self.left_out != Some(safeguard)
     }
 
     pub fn body(&mut self) {
         let function = self.kernel.function();
-        let marks = |positions: &mut dyn Iterator<Item = u32>| {
-            let mut marks = vec![false; function.instructions.len()];
-            positions.for_each(|position| marks[position as usize] = true);
-            marks
-        };
-        let is_target = marks(&mut function.instructions.iter().flat_map(Instruction::targets));
-        let is_rolled = marks(&mut function.no_unroll.iter().copied());
-        for (index, instruction) in function.instructions.iter().enumerate() {
-            self.index = index;
+        let mut is_rolled = vec![false; function.instructions.len()];
+        function.no_unroll.iter().for_each(|index| is_rolled[*index as usize] = true);
+        for (index, (instruction, is_label)) in
+            function.instructions.iter().zip(function.labels()).enumerate()
+        {
+            if self.plan.settles_before[index] {
+                self.settle();
+            }
             self.poll_before(index);
-            if is_target[index] {
-                put!(self, "$L{index}:");
+            if is_label {
+                self.code.place(Label::Instruction(index as u32));
                 self.is_warp_whole = false;
             }
             if is_rolled[index] {
-                put!(self, ".pragma \"nounroll\";");
+                self.code.keep_rolled();
             }
             self.instruction(index, instruction);
         }
     }
 
     fn instruction(&mut self, index: usize, instruction: &Instruction) {
-        use Opcode::*;
-        let when = self.guard(instruction);
-        match instruction.opcode {
-            Ld | St | Atom | Red => self.access(instruction),
-            Cp if instruction.has(Modifier::Global) => self.copy_async(instruction),
-            Ldmatrix | Stmatrix => self.matrix_rows(instruction),
-            Wmma if !instruction.has(Modifier::Mma) => self.matrix_tile(instruction),
-            Mma | Wmma | Movmatrix => {
-                self.require_whole_warp(instruction);
-                self.plain(when, instruction, &[]);
+        let (when, effects) = (self.guard(instruction), instruction.effects());
+        match effects.action {
+            Action::Compute if effects.accesses.is_empty() => {
+                self.computation(instruction, &effects)
             }
-            Bar | Shfl | Vote | Match | Redux | Elect => self.collective(instruction),
-            Call => self.service(instruction),
-            Cvta | Isspacep => self.convert_address(instruction),
-            Bra | Brx => self.branch(index, instruction),
-            Exit => self.leave(when, "$end"),
-            Trap => {
-                self.note_site(instruction, SiteKind::Trap);
-                self.leave(when, "$fault");
+            Action::Compute => self.access(index, instruction, &effects),
+            Action::ConvertAddress => self.convert_address(instruction),
+            Action::TestSpace => self.test_space(instruction),
+            Action::Branch | Action::BranchTable => self.branch(index, instruction, effects.action),
+            Action::Exit => self.leave(when),
+            Action::Trap => self.fault(when, instruction, SiteKind::Trap, &[]),
+            Action::Sleep => self.sleep(instruction),
+            Action::Call(Some(service)) => self.service(service, instruction),
+            Action::Call(None) | Action::Hint => {
+                unreachable!("a flat function has no `{}`", instruction.mnemonic())
             }
-            Nanosleep => self.sleep(instruction),
-            _ => match instruction.inputs.first().map(|input| input.value) {
-                Some(Value::Variable(VariableId::Module(variable), offset)) => {
-                    let offset = self
-                        .kernel
-                        .module()
-                        .statics()
-                        .offset(variable)
-                        .unwrap_or(0)
-                        .wrapping_add_signed(offset);
-                    self.load_hidden("%wide", Type::U64, hidden::STATICS);
-                    put!(
-                        self,
-                        "add.u64 {}, %wide, {offset:#x};",
-                        self.word(&instruction.results[0])
-                    );
-                }
-                Some(Value::Special(Special::DynamicSharedSize)) => self.load_hidden(
-                    self.word(&instruction.results[0]),
-                    Type::U32,
-                    hidden::DYNAMIC_SHARED_BYTES,
-                ),
-                Some(Value::Special(Special::TotalSharedSize)) => self.load_hidden(
-                    self.word(&instruction.results[0]),
-                    Type::U32,
-                    hidden::SHARED_BYTES,
-                ),
-                _ => self.plain(when, instruction, &[]),
-            },
         }
     }
 
-    pub fn leave(&mut self, when: When, label: impl Display) {
-        put!(self, "{when}bra {label};");
+    /// An instruction that touches no memory.
+    fn computation(&mut self, instruction: &Instruction, effects: &Effects) {
+        let when = self.guard(instruction);
+        match effects.synchronization {
+            Synchronization::Shuffle => return self.shuffle(instruction),
+            Synchronization::Members => self.require_membership(instruction),
+            Synchronization::WholeWarp => self.require_whole_warp(instruction),
+            // The flat form has left only barriers for the whole block, which no thread can strand.
+            Synchronization::Block => {}
+            Synchronization::None
+            | Synchronization::Watches
+            | Synchronization::Orders
+            | Synchronization::StartsCopy => {}
+        }
+        let result = || &instruction.results[0];
+        match instruction.inputs.first().map(|input| input.value) {
+            Some(Value::Variable(VariableId::Module(variable), offset)) => {
+                let start = self.kernel.module().statics().offset(variable).unwrap_or(0);
+                let statics: U64 = self.hidden(hidden::STATICS);
+                let address = self.code.add(statics, start.wrapping_add_signed(offset));
+                self.code.assign(when, self.typed(result()), address);
+            }
+            Some(Value::Special(
+                size @ (Special::DynamicSharedSize | Special::TotalSharedSize),
+            )) => {
+                let is_total = size == Special::TotalSharedSize;
+                let bytes: U32 = self.hidden(if is_total {
+                    hidden::SHARED_BYTES
+                } else {
+                    hidden::DYNAMIC_SHARED_BYTES
+                });
+                self.code.assign(when, self.typed(result()), bytes);
+            }
+            _ if self.hide_from_compiler(instruction) => {}
+            _ => self.plain(when, instruction, &[]),
+        }
+    }
+
+    pub fn jump(&mut self, when: When, to: Label) {
+        self.code.jump(when, to);
         self.is_warp_whole = false;
+    }
+
+    /// Ends the thread.
+    pub fn leave(&mut self, when: When) {
+        match self.way_out {
+            Some(way_out) => self.code.jump(when, way_out),
+            None => self.code.emit(when, "exit", &[]),
+        }
+        self.is_warp_whole = false;
+    }
+
+    /// Puts what `write` writes after the body.
+    pub fn out_of_the_way(&mut self, write: impl FnOnce(&mut Self)) {
+        let body = self.code.replace_text(std::mem::take(&mut self.cold));
+        write(self);
+        self.cold = self.code.replace_text(body);
     }
 
     pub fn name(&self, register: Register) -> Name {
@@ -229,60 +207,98 @@ impl<'a> Writer<'a> {
         match operand.value {
             Value::Register(register) => Word::Register(self.name(register)),
             Value::Immediate(bits) => Word::Constant(operand.ty, bits),
-            Value::Special(special) => Word::Text(special.name()),
+            Value::Special(special) => Word::Symbol(special.name()),
             // An address above all: it must never be written as it stands.
-            other => unreachable!("{other:?} needs a check or has no place in a flat function"),
+            other => unreachable!("{other:?} needs the wall, or has no place in a flat function"),
         }
+    }
+
+    pub fn typed<W: Width>(&self, operand: &Operand) -> Typed<W> {
+        debug_assert_eq!(operand.ty.bits(), W::BITS.bits());
+        Typed::of(self.word(operand))
+    }
+
+    pub fn typed_register<W: Width>(&self, register: Register) -> Typed<W> {
+        debug_assert_eq!(self.bits(register), W::BITS.bits());
+        Typed::of(Word::Register(self.name(register)))
     }
 
     pub fn guard(&self, instruction: &Instruction) -> When {
-        When(
-            instruction
-                .guard
-                .map(|guard| (Word::Register(self.name(guard.register)), guard.negated)),
-        )
+        match instruction.guard {
+            None => When::Always,
+            Some(guard) if guard.negated => When::Unless(self.typed_register(guard.register)),
+            Some(guard) => When::If(self.typed_register(guard.register)),
+        }
     }
 
-    pub fn load_hidden(&mut self, into: impl Display, ty: Type, field: u32) {
-        put!(self, "ld.param.{ty} {into}, [params+{}];", self.hidden.start + field);
+    /// Loads from this offset among all parameters.
+    pub fn parameter<W: Width>(&mut self, offset: u32) -> Typed<W> {
+        self.code.load("param", At(Word::Symbol("params"), offset))
     }
 
-    /// From here until the next, a fault is blamed on this.
-    pub fn note_site(&mut self, instruction: &Instruction, kind: SiteKind) {
-        put!(self, "@%ok mov.u32 %site, {};", self.sites.len());
-        self.sites.push(Site { line: instruction.line, location: instruction.location, kind });
+    /// Loads one of the fence's own parameters.
+    pub fn hidden<W: Width>(&mut self, field: u32) -> Typed<W> {
+        self.parameter(self.layout.start + field)
     }
 
-    /// Writes an instruction as it is, but for the operands at these positions, results first.
-    pub fn plain(&mut self, when: When, instruction: &Instruction, replaced: &[(usize, Word)]) {
-        let mut text = std::mem::take(&mut self.text);
-        let _ = write!(text, "{when}{}", instruction.mnemonic());
-        let mut operands =
-            instruction.results.iter().chain(&instruction.inputs).enumerate().peekable();
-        let (mut groups, mut separator) = (instruction.groups.iter(), " ");
-        while operands.peek().is_some() {
-            let (count, [open, between, close]) = match groups.next() {
-                Some(Group::Vector(count)) => (*count, ["{", ", ", "}"]),
-                Some(Group::Pair) => (2, ["", "|", ""]),
-                _ => (1, [""; 3]),
-            };
-            text.extend([std::mem::replace(&mut separator, ", "), open]);
-            for (part, (position, operand)) in (0..count).zip(operands.by_ref()) {
-                let word = replaced
-                    .iter()
-                    .find(|(at, _)| *at == position)
-                    .map_or_else(|| self.word(operand), |(_, word)| *word);
-                let _ = write!(text, "{}{word}", if part == 0 { "" } else { between });
+    /// The offset among the parameters at which the host is to fill in this slot.
+    pub fn slot_at(&mut self, slot: Slot) -> u32 {
+        let next = self.slots.len();
+        self.layout.slot(*self.slots.entry(slot).or_insert(next))
+    }
+
+    /// Writes an instruction as it is, but for the inputs at these positions.
+    pub fn plain(
+        &mut self,
+        when: When,
+        instruction: &Instruction,
+        replaced: &[(usize, Replacement)],
+    ) {
+        let result_count = instruction.results.len();
+        let operands = instruction.results.iter().chain(&instruction.inputs).enumerate();
+        let written = operands.map(|(position, operand)| {
+            match replaced.iter().find(|(input, _)| result_count + input == position) {
+                Some((_, Replacement::Address(address))) => Written::Address(*address),
+                Some((_, Replacement::Size(size))) => Written::Word(size.0),
+                None => Written::Word(self.word(operand)),
             }
-            text += close;
+        });
+        let written: SmallVec<[Written; 6]> = written.collect();
+        let list = fmt::from_fn(|f| write_operands(f, &written, &instruction.groups));
+        match written.is_empty() {
+            true => self.code.emit(when, instruction.mnemonic(), &[]),
+            false => self.code.emit(when, instruction.mnemonic(), &[&list]),
         }
-        self.text = text + ";\n";
     }
+}
 
-    pub fn set_zero(&mut self, name: Name, comment: &str) {
-        match CLASSES[name.class as usize].1 {
-            Type::B8 => put!(self, "cvt.u8.u32 {name}, 0;{comment}"),
-            ty => put!(self, "mov.{ty} {name}, 0;{comment}"),
+enum Written {
+    Word(Word),
+    Address(At),
+}
+
+/// Writes operands with the braces and bars that their instruction had.
+fn write_operands(
+    f: &mut fmt::Formatter<'_>,
+    operands: &[Written],
+    groups: &[Group],
+) -> fmt::Result {
+    let (mut operands, mut groups, mut separator) = (operands.iter().peekable(), groups.iter(), "");
+    while operands.peek().is_some() {
+        let (count, [open, between, close]) = match groups.next() {
+            Some(Group::Vector(count)) => (*count, ["{", ", ", "}"]),
+            Some(Group::Pair) => (2, ["", "|", ""]),
+            Some(Group::Single) | None => (1, [""; 3]),
+        };
+        write!(f, "{}{open}", std::mem::replace(&mut separator, ", "))?;
+        for (part, operand) in (0..count).zip(operands.by_ref()) {
+            f.write_str(if part == 0 { "" } else { between })?;
+            match operand {
+                Written::Word(word) => word.fmt(f)?,
+                Written::Address(address) => address.fmt(f)?,
+            }
         }
+        f.write_str(close)?;
     }
+    Ok(())
 }

@@ -12,8 +12,16 @@ pub(super) struct Builder<'a> {
     pub flat: Function,
     /// What long rows of operands count for, in instructions.
     pub extra_length: u64,
-    /// For each access, its index here, and its function and index in the typed form.
-    pub accesses: Vec<(u32, (u32, u32))>,
+    pub copies: Vec<Copied>,
+}
+
+/// Where an instruction that may touch global memory came from.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Copied {
+    pub flat_index: u32,
+    /// The id of its function in the typed form, and its index there.
+    pub function: u32,
+    pub index: u32,
 }
 
 /// One inlined copy of a function, with registers of its own.
@@ -110,6 +118,13 @@ impl Instruction {
     pub(super) fn extra_length(&self) -> u64 {
         let operands = (self.inputs.len() + self.results.len()).saturating_sub(6) / 3;
         operands.max(self.targets().skip(1).count()) as u64
+    }
+
+    /// Names the space of the address at this position of the inputs.
+    pub(crate) fn set_space_of(&mut self, input: usize, space: Space) {
+        if self.space_of(input) != Some(space) {
+            self.set_space(space);
+        }
     }
 
     pub(crate) fn set_space(&mut self, space: Space) {

@@ -1,11 +1,12 @@
 //! Copies each callee to where it is called.
 
-use super::builder::{Builder, Frame, register};
+use super::builder::{Builder, Copied, Frame, register};
 use super::layout::Layout;
+use crate::effects::{Access, Action, Effects};
 use crate::typed::{
     Effort, Function, Guard, Instruction, Kernel, Opcode, Operand, Service, Value, VariableId,
 };
-use crate::{Error, Type, limits};
+use crate::{Error, Space, Type, limits};
 
 pub(super) fn flatten<'a>(
     kernel: &'a Kernel,
@@ -24,32 +25,20 @@ pub(super) fn flatten<'a>(
         ..*root
     };
     let callees = kernel.functions.iter().map(|function| (function.id, function)).collect();
-    let mut builder = Builder { layout, callees, flat, extra_length: 0, accesses: Vec::new() };
+    let mut builder = Builder { layout, callees, flat, extra_length: 0, copies: Vec::new() };
     let mut frame = builder.frame(root);
     builder.inline(&mut frame, effort)?;
     Ok(builder)
 }
 
-/// The fence puts code around these that must run exactly when they do.
-fn cannot_be_guarded(opcode: Opcode) -> bool {
-    use Opcode::*;
-    matches!(
-        opcode,
-        Call | Trap
-            | Brx
-            | Bar
-            | Barrier
-            | Shfl
-            | Vote
-            | Match
-            | Redux
-            | Elect
-            | Mma
-            | Wmma
-            | Ldmatrix
-            | Stmatrix
-            | Movmatrix
-    )
+/// Whether the fence puts code around an instruction that must run exactly when it does.
+fn cannot_be_guarded(effects: &Effects) -> bool {
+    effects.meets_others()
+        || matches!(effects.action, Action::Call(_) | Action::Trap | Action::BranchTable)
+}
+
+fn may_be_global(access: &Access) -> bool {
+    matches!(access.space, None | Some(Space::Global | Space::Const))
 }
 
 fn own_variable(operand: &Operand) -> u32 {
@@ -73,7 +62,8 @@ impl<'a> Builder<'a> {
                 guard: frame.guard(instruction.guard),
                 ..instruction.sibling(instruction.opcode)
             };
-            let skip = at.guard.take_if(|_| cannot_be_guarded(instruction.opcode));
+            let effects = instruction.effects();
+            let skip = at.guard.take_if(|_| cannot_be_guarded(&effects));
             let skip =
                 skip.map(|guard| self.jump(&at, Some(Guard { negated: !guard.negated, ..guard })));
             match instruction.opcode {
@@ -81,10 +71,11 @@ impl<'a> Builder<'a> {
                 Opcode::Ret if !function.is_kernel => returns.push(self.jump(&at, at.guard)),
                 opcode => {
                     self.rewrite(frame, instruction, at)?;
-                    if instruction.global_base().is_some()
+                    if effects.accesses.iter().any(may_be_global)
                         && self.next_index() > starts[index as usize]
                     {
-                        self.accesses.push((self.next_index() - 1, (function.id, index)));
+                        let flat_index = self.next_index() - 1;
+                        self.copies.push(Copied { flat_index, function: function.id, index });
                     }
                     branches.extend(
                         matches!(opcode, Opcode::Bra | Opcode::Brx).then(|| self.next_index() - 1),

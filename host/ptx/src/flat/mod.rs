@@ -5,11 +5,15 @@
 //! in a [`window`]. So a kernel never holds a real address of these spaces. A module's variable is
 //! named only by `mov`, and constant memory is global memory.
 
+mod anchors;
 mod builder;
+mod convergence;
 mod inline;
 mod layout;
 mod origin;
 mod parameters;
+mod regions;
+mod reloads;
 mod rewrite;
 
 use std::collections::HashMap;
@@ -18,7 +22,11 @@ use std::sync::Arc;
 pub use layout::{Layout, Place};
 pub use origin::{MAX_SOURCES, Origin, Source};
 
-use crate::typed::{self, Effort, Function};
+pub(crate) use self::anchors::Anchors;
+pub(crate) use self::regions::{Accesses, Placed, Region};
+
+use crate::effects::Synchronization;
+use crate::typed::{self, Effort, Function, Instruction, Modifier};
 use crate::{Error, Module, Signature, Space};
 
 /// The generic address of a space's first byte. No GPU maps these.
@@ -28,6 +36,21 @@ pub const fn window(space: Space) -> u64 {
         Space::Shared => 0x7f01 << 48,
         Space::Local => 0x7f02 << 48,
         Space::Param => 0x7f03 << 48,
+    }
+}
+
+/// The offset that an address in shared memory stands for. Compilers work such addresses out in 32 bits and
+/// widen them with zeros, so one that points just before the first array, as a 1-based view does, looks huge.
+pub const fn shared_offset(address: u64) -> u64 {
+    if address >> 32 == 0 { address as i32 as u64 } else { address }
+}
+
+/// What a `cvta` makes of an address.
+fn convert_address(cvta: &Instruction, address: u64) -> u64 {
+    match (cvta.modifiers.space().unwrap_or(Space::Global), cvta.has(Modifier::To)) {
+        (space, true) => address.wrapping_sub(window(space)),
+        (Space::Shared, false) => shared_offset(address).wrapping_add(window(Space::Shared)),
+        (space, false) => address.wrapping_add(window(space)),
     }
 }
 
@@ -62,7 +85,8 @@ pub struct Verified {
     function: Function,
     footprint: Footprint,
     origins: Vec<Origin>,
-    accesses: Vec<(u32, (u32, u32))>,
+    accesses: Accesses,
+    copies: Vec<builder::Copied>,
 }
 
 impl Verified {
@@ -82,17 +106,22 @@ impl Verified {
     fn within(module: &Arc<Module>, index: usize, effort: &mut Effort) -> Result<Verified, Error> {
         let kernel = typed::kernel(module, index, effort)?;
         let layout = Layout::new(module, &module.kernels()[index], &kernel)?;
-        let builder::Builder { flat: function, layout, accesses, .. } =
+        let builder::Builder { flat: mut function, layout, copies, .. } =
             inline::flatten(&kernel, layout, effort)?;
-        let origins = origin::trace(&function);
-        Ok(Verified {
+        reloads::forbid(&mut function);
+        let mut verified = Verified {
             module: module.clone(),
             index,
             function,
             footprint: layout.footprint,
-            origins,
-            accesses,
-        })
+            origins: Vec::new(),
+            accesses: Accesses::default(),
+            copies,
+        };
+        verified.fold_constant_addresses();
+        verified.origins = origin::trace(&verified.function);
+        verified.accesses = Accesses::new(&verified);
+        Ok(verified)
     }
 
     pub fn module(&self) -> &Arc<Module> {
@@ -117,6 +146,33 @@ impl Verified {
         self.footprint
     }
 
+    pub(crate) fn accesses(&self) -> &Accesses {
+        &self.accesses
+    }
+
+    /// The size of local or of parameter memory. That of shared memory depends on the launch.
+    pub(crate) fn bank_bytes(&self, bank: Space) -> Option<u32> {
+        match bank {
+            Space::Local => Some(self.footprint.local_bytes),
+            Space::Param => Some(self.signature().param_bytes),
+            Space::Shared | Space::Global | Space::Const => None,
+        }
+    }
+
+    /// Whether all 32 threads of a warp run each of its shuffles together, unless one has faulted or been stopped.
+    pub(crate) fn shuffles_whole_warps(&self) -> bool {
+        convergence::shuffles_whole_warps(&self.function)
+    }
+
+    /// Whether it reads global memory in a way that lets it wait for another kernel.
+    pub fn can_wait_for_others(&self) -> bool {
+        self.function.instructions.iter().enumerate().any(|(index, instruction)| {
+            let mut regions = self.accesses.of(index).iter().flat_map(|placed| &placed.regions);
+            instruction.effects().synchronization == Synchronization::Watches
+                && regions.any(|region| region.space() == Space::Global)
+        })
+    }
+
     /// What the address in a register may have been made from. This is a guess: a wrong one can
     /// refuse an access, but never allow one.
     pub fn origin(&self, register: typed::Register) -> &Origin {
@@ -124,7 +180,7 @@ impl Verified {
     }
 
     /// What a global address is checked against; nothing if it must be searched for.
-    pub(crate) fn sources(&self, base: typed::Base) -> Option<&[Source]> {
+    fn sources(&self, base: typed::Base) -> Option<&[Source]> {
         let typed::Base::Register(register) = base else { return None };
         self.origin(register).sources()
     }
@@ -133,15 +189,18 @@ impl Verified {
     /// can trace, so that a device that runs the typed form can hold it to the same.
     pub fn traced_accesses(&self) -> HashMap<(u32, u32), Vec<Source>> {
         let mut joined: HashMap<(u32, u32), Option<Origin>> = HashMap::new();
-        for (index, place) in &self.accesses {
-            let access = &self.function.instructions[*index as usize];
-            let origin = match access.global_base() {
-                Some(typed::Base::Register(base)) if !self.searches(access) => {
-                    Some(self.origin(base))
-                }
+        for &builder::Copied { flat_index, function, index } in &self.copies {
+            let instruction = &self.function.instructions[flat_index as usize];
+            let may_be_global = |it: &&Placed| it.access.space.is_none_or(|it| it == Space::Global);
+            let global = self.accesses.of(flat_index as usize).iter().rfind(may_be_global);
+            let traced = global.filter(|placed| !placed.searches());
+            let origin = match traced.map(|placed| placed.access.address(instruction)) {
+                Some((typed::Base::Register(base), _)) => Some(self.origin(base)),
+                // A constant address in a bank has no source, and says nothing of the other copies.
+                None if global.is_none() => continue,
                 _ => None,
             };
-            let all = joined.entry(*place).or_insert_with(|| origin.cloned());
+            let all = joined.entry((function, index)).or_insert_with(|| origin.cloned());
             *all = all.take().zip(origin).map(|(all, origin)| all.or(origin));
         }
         let sources =
@@ -155,7 +214,8 @@ impl Verified {
             self.function.instructions.iter().map(|it| it.inputs.len() + it.results.len());
         let bytes = size_of_val(&*self.function.instructions)
             + size_of_val(&*self.origins)
-            + size_of_val(&*self.accesses);
+            + size_of_val(&*self.copies)
+            + self.accesses.bytes();
         (bytes + operands.sum::<usize>() * size_of::<typed::Operand>()) as u64
     }
 }

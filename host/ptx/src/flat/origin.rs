@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 
-use super::{BANKS, window};
+use super::{BANKS, convert_address, window};
 use crate::typed::{
     Base, Function, Instruction, Modifier, Opcode, Operand, Register, Value, VariableId,
 };
@@ -12,6 +12,9 @@ use crate::{Space, Type};
 
 /// With more, an address is looked up as if nothing were known of it.
 pub const MAX_SOURCES: usize = 4;
+
+/// The most bits that an address can spare for a tag.
+const TAG_BITS: u64 = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Source {
@@ -34,6 +37,8 @@ pub struct Origin {
     is_distance: bool,
     /// It was divided, as an address is to round it, so a multiple of it may be that address again.
     is_quotient: bool,
+    /// It was shifted left by a few bits, as an address is to drop a tag or to make room for one.
+    is_shifted_up: bool,
 }
 
 impl Origin {
@@ -71,6 +76,7 @@ impl Origin {
         self.is_pointer |= other.is_pointer;
         self.is_distance |= other.is_distance;
         self.is_quotient |= other.is_quotient;
+        self.is_shifted_up |= other.is_shifted_up;
         self
     }
 
@@ -119,17 +125,13 @@ fn constants(function: &Function) -> Vec<Option<u64>> {
             Value::Register(register) => values[register.0 as usize],
             _ => None,
         };
-        let start = window(instruction.modifiers.space().unwrap_or(Space::Global));
         let value = match (instruction.opcode, &instruction.inputs[..]) {
             _ if writes[result.0 as usize] > 1 => None,
             (Opcode::Mov, [only]) => value(only),
             (Opcode::Add, [a, b]) => {
                 value(a).zip(value(b)).map(|(a, b): (u64, u64)| a.wrapping_add(b))
             }
-            (Opcode::Cvta, [only]) if instruction.has(Modifier::To) => {
-                value(only).map(|it| it.wrapping_sub(start))
-            }
-            (Opcode::Cvta, [only]) => value(only).map(|it| it.wrapping_add(start)),
+            (Opcode::Cvta, [only]) => value(only).map(|it| convert_address(instruction, it)),
             _ => None,
         };
         values[result.0 as usize] = value;
@@ -153,7 +155,9 @@ impl Tracer {
         };
         match load.modifiers.space() {
             Some(Space::Param) => address.try_into().ok(),
-            None => address.wrapping_sub(window(Space::Param)).try_into().ok(),
+            None | Some(Space::Global) => {
+                address.wrapping_sub(window(Space::Param)).try_into().ok()
+            }
             Some(_) => None,
         }
     }
@@ -167,6 +171,7 @@ impl Tracer {
             }
             _ => Origin::default(),
         };
+        let moves_a_tag = || matches!(instruction.inputs[1].value, Value::Immediate(1..=TAG_BITS));
         match instruction.opcode {
             Ld | Atom if instruction.types[0].is_none_or(|ty| ty.bits() < 64) => Origin::default(),
             Ld => self.parameter_offset(instruction).map_or_else(Origin::opaque, |offset| {
@@ -175,6 +180,9 @@ impl Tracer {
             Atom | Bfi => Origin::opaque(),
             Mov if instruction.inputs.len() > 1 => Origin::opaque(),
             Mov => input(0),
+            Shr if moves_a_tag() && (input(0).is_shifted_up || input(0).is_opaque) => {
+                Origin::opaque()
+            }
             // With `shl`, this is how a compiler extends a sign.
             Shr if instruction.inputs[1].value == Value::Immediate(32)
                 || instruction.types[0] == Some(Type::S64) =>
@@ -199,7 +207,10 @@ impl Tracer {
             Div | Shr => input(0).quotient(),
             // The upper half of an address that came in two parts.
             Shl if instruction.inputs[1].value == Value::Immediate(32) => Origin::opaque(),
-            Shl => input(0).multiple(),
+            Shl => {
+                let is_shifted_up = moves_a_tag() && !input(0).is_number();
+                Origin { is_shifted_up, ..input(0).multiple() }
+            }
             Mul => input(0).multiple().or(&input(1).multiple()),
             Mad => input(2).plus(input(0).multiple().or(&input(1).multiple())),
             Sub | And | Or | Xor | Addc | Subc => input(0).or(&input(1)).mixed(),

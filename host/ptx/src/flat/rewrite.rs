@@ -4,6 +4,7 @@
 use super::builder::{Builder, Frame, constant, register};
 use super::layout::Place;
 use super::parameters::integer;
+use crate::effects::{Access, Action};
 use crate::typed::{
     Base, Instruction, Modifier, Opcode, Operand, Register, Special, Value, VariableId,
 };
@@ -33,12 +34,6 @@ impl Builder<'_> {
             |reason: &str| Error::new(at.line, format!("`{}`: {reason}", original.mnemonic()));
         if !simplify(&mut instruction, self.flat.tuning.required_block).map_err(refuse)? {
             return Ok(());
-        }
-        if instruction.modifiers.space() == Some(Space::Param)
-            && !frame.function.is_kernel
-            && instruction.opcode != Opcode::Isspacep
-        {
-            instruction.set_space(Space::Local);
         }
         for input in 0..instruction.inputs.len() {
             let Operand { ty, value } = instruction.inputs[input];
@@ -78,10 +73,8 @@ impl Builder<'_> {
                     instruction.modifiers.space().unwrap_or(Space::Global)
                 }
             };
-            if (is_address || instruction.opcode == Opcode::Cvta)
-                && instruction.opcode != Opcode::Cp
-            {
-                instruction.set_space(space);
+            if is_address || instruction.opcode == Opcode::Cvta {
+                instruction.set_space_of(input, space);
             }
         }
         self.finish(instruction).map_err(refuse)
@@ -127,10 +120,11 @@ impl Builder<'_> {
                 instruction.modifiers.insert(Modifier::Nc);
             }
         }
-        self.layout.footprint.has_shared |= match instruction.opcode {
-            Opcode::Ldmatrix | Opcode::Stmatrix => true,
-            opcode => opcode != Opcode::Isspacep && instruction.has(Modifier::Shared),
-        };
+        let effects = instruction.effects();
+        let needs_shared =
+            |it: &Access| it.space == Some(Space::Shared) || it.possible_spaces == [Space::Shared];
+        self.layout.footprint.has_shared |= effects.accesses.iter().any(needs_shared)
+            || (effects.action == Action::ConvertAddress && instruction.has(Modifier::Shared));
         self.extra_length += instruction.extra_length();
         self.flat.instructions.push(instruction);
         Ok(())
@@ -141,8 +135,10 @@ const NARROW_CONSTANT_ADDRESS: &str = "an address in constant memory needs 64 bi
 
 /// Says whether anything is left of the instruction.
 fn simplify(instruction: &mut Instruction, block: Option<[u32; 3]>) -> Result<bool, &'static str> {
+    if instruction.effects().action == Action::Hint {
+        return Ok(false);
+    }
     match instruction.opcode {
-        Opcode::Prefetch | Opcode::Griddepcontrol => return Ok(false),
         Opcode::Createpolicy => {
             (instruction.opcode, instruction.modifiers) = (Opcode::Mov, Default::default());
             instruction.inputs = vec![constant(Type::B64, 0)];
@@ -156,10 +152,11 @@ fn simplify(instruction: &mut Instruction, block: Option<[u32; 3]>) -> Result<bo
         }
         Opcode::Ld | Opcode::Ldu => {
             instruction.opcode = Opcode::Ld;
-            // In local memory these let the cache drop what was written, and show what lay there before.
-            [Modifier::Lu, Modifier::Cs]
-                .into_iter()
-                .for_each(|it| instruction.modifiers.remove(it));
+            // These let the cache drop what was written to local memory, and show what lay there before.
+            instruction.modifiers.remove(Modifier::Lu);
+            if !instruction.has(Modifier::Global) {
+                instruction.modifiers.remove(Modifier::Cs);
+            }
         }
         Opcode::Bar | Opcode::Barrier if !instruction.has(Modifier::Warp) => {
             if instruction.inputs.len() - usize::from(instruction.has(Modifier::Red)) > 1 {

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use super::knowledge::Atoms;
 use super::linear::{Atom, Linear};
 use crate::fence::Grant;
+use crate::flat::Source;
 use crate::typed::Special;
 use crate::{Space, Type, Verified};
 
@@ -16,7 +17,7 @@ const ADDRESS_LIMIT: u64 = 1 << 62;
 
 /// A view or a module's variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Region {
+pub(super) struct View {
     /// The offset of its pointer among the parameters, or the variable's index.
     pub place: u32,
     pub len: u64,
@@ -32,7 +33,7 @@ pub struct Premises {
     pub(super) dynamic_shared_bytes: u32,
     /// Zero where a pointer lies, and where no address or branch depends on them.
     params: SmallVec<[u8; 64]>,
-    views: SmallVec<[Region; 4]>,
+    views: SmallVec<[View; 4]>,
 }
 
 impl Premises {
@@ -56,7 +57,7 @@ impl Premises {
             }
             pointer.fill(0);
             let zero_bits = grant.address.trailing_zeros().min(MAX_ZERO_BITS);
-            views.push(Region { place, len: grant.len, zero_bits, is_writable: grant.writable });
+            views.push(View { place, len: grant.len, zero_bits, is_writable: grant.writable });
         }
         params.iter_mut().zip(mask).for_each(|(byte, mask)| *byte &= mask);
         Some(Premises { grid, block, dynamic_shared_bytes, params, views })
@@ -66,7 +67,7 @@ impl Premises {
 pub(super) struct Inputs<'a> {
     pub premises: &'a Premises,
     /// The views and then the variables. The atom at the same position, shifted by its zero bits, is its address.
-    pub regions: Vec<Region>,
+    pub views_and_variables: Vec<View>,
     thread: [Linear; 3],
     block: [Linear; 3],
     lane: Linear,
@@ -84,21 +85,22 @@ impl<'a> Inputs<'a> {
             let (offset, variable) =
                 (module.statics().offset(*index)?, &module.variables()[*index as usize]);
             let zero_bits = offset.trailing_zeros().min(MAX_ZERO_BITS);
-            Some(Region {
+            Some(View {
                 place: *index,
                 len: variable.size,
                 zero_bits,
                 is_writable: variable.space == Space::Global,
             })
         });
-        let regions: Vec<Region> = premises.views.iter().copied().chain(variables).collect();
-        for region in &regions {
+        let views_and_variables: Vec<View> =
+            premises.views.iter().copied().chain(variables).collect();
+        for region in &views_and_variables {
             atoms.add((1, (ADDRESS_LIMIT >> region.zero_bits).into()));
         }
         let mut below = |count: u32| atoms.fresh((0, i128::from(count) - 1), 0);
         Self {
             premises,
-            regions,
+            views_and_variables,
             thread: premises.block.map(&mut below),
             block: premises.grid.map(&mut below),
             lane: below(32),
@@ -106,18 +108,28 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn base_count(&self) -> Atom {
-        self.regions.len() as Atom
+        self.views_and_variables.len() as Atom
     }
 
     fn base(&self, position: usize) -> Linear {
-        Linear::term(position as Atom, 1 << self.regions[position].zero_bits)
+        Linear::term(position as Atom, 1 << self.views_and_variables[position].zero_bits)
+    }
+
+    /// What the atom of a view or of a variable is the address of.
+    pub fn source(&self, atom: Atom) -> Source {
+        let place = self.views_and_variables[atom as usize].place;
+        let is_view = (atom as usize) < self.premises.views.len();
+        if is_view { Source::Param(place) } else { Source::Variable(place) }
     }
 
     pub fn variable(&self, index: u32) -> Option<Linear> {
         let first = self.premises.views.len();
         Some(
             self.base(
-                first + self.regions[first..].binary_search_by_key(&index, |it| it.place).ok()?,
+                first
+                    + self.views_and_variables[first..]
+                        .binary_search_by_key(&index, |it| it.place)
+                        .ok()?,
             ),
         )
     }

@@ -11,15 +11,35 @@ pub(super) type Bounds = (i128, i128);
 /// To forget is always sound, so all that grows has a limit.
 const MAX_FACTS: usize = 24;
 const MAX_NARROWED: usize = 32;
-const MAX_FACTS_IN_A_BOUND: usize = 4;
+const MAX_FACTS_IN_A_BOUND: usize = 6;
+/// How many quotients of quotients a bound looks through.
+const MAX_NESTED_QUOTIENTS: u32 = 3;
 
 /// A few milliseconds. Past it nothing is proved.
 const MAX_EFFORT: u64 = 1 << 20;
+
+/// How an atom was made: it is `numerator / divisor`, rounded down.
+#[derive(Clone)]
+pub(super) struct Quotient {
+    pub numerator: Linear,
+    pub divisor: i128,
+}
+
+/// What is true of an atom by its making. Its bounds hold only on paths that have made it, and so does this.
+#[derive(Default)]
+struct Making {
+    quotient: Option<Quotient>,
+    /// The bits that it may have, if logic has made it.
+    possible_bits: Option<i128>,
+    /// Each is at least zero.
+    facts: Vec<Linear>,
+}
 
 /// An atom stands for one value in one thread. One that is made inside a loop stands for the latest pass.
 #[derive(Default)]
 pub(super) struct Atoms {
     bounds: Vec<Bounds>,
+    makings: Vec<Making>,
     /// Counts the work of the whole proof.
     effort: Cell<u64>,
 }
@@ -27,11 +47,62 @@ pub(super) struct Atoms {
 impl Atoms {
     pub fn add(&mut self, bounds: Bounds) -> Atom {
         self.bounds.push(bounds);
+        self.makings.push(Making::default());
         self.count() - 1
     }
 
     pub fn count(&self) -> Atom {
         self.bounds.len() as Atom
+    }
+
+    /// Notes that `fact` is at least zero, by the making of the atom in `made`, which is fresh.
+    pub fn define(&mut self, made: &Linear, fact: Option<Linear>) {
+        if let (&[(atom, _)], Some(fact)) = (&made.terms[..], fact) {
+            let common = fact.common_factor();
+            self.makings[atom as usize].facts.push(fact.divided(common));
+        }
+    }
+
+    /// Notes that the fresh atom in `made` equals this quotient.
+    pub fn define_as(&mut self, made: &Linear, Quotient { numerator, divisor }: &Quotient) {
+        let remainder = numerator.plus(-divisor, made);
+        self.define(made, remainder.as_ref().and_then(|it| Linear::from(divisor - 1).plus(-1, it)));
+        self.define(made, remainder);
+    }
+
+    /// A fresh atom for a quotient that lies within these bounds.
+    pub fn fresh_quotient(&mut self, quotient: Quotient, bounds: Bounds) -> Linear {
+        let made = self.fresh(bounds, 0);
+        self.define_as(&made, &quotient);
+        if let [(atom, _)] = made.terms[..] {
+            self.makings[atom as usize].quotient = Some(quotient);
+        }
+        made
+    }
+
+    /// Any number up to `most` that has only bits of `possible`.
+    pub fn fresh_bits(&mut self, possible: i128, most: i128) -> Linear {
+        let zero_bits = possible.trailing_zeros().min(64);
+        let made = self.fresh((0, possible.min(most)), zero_bits);
+        if let [(atom, _)] = made.terms[..] {
+            self.makings[atom as usize].possible_bits = Some(possible >> zero_bits);
+        }
+        made
+    }
+
+    /// The bits that an atom may have, unless it may be negative.
+    pub fn possible_bits(&self, atom: Atom) -> Option<i128> {
+        let (0.., most) = self.bounds[atom as usize] else { return None };
+        let up_to_the_highest = i128::MAX >> (most.leading_zeros() - 1);
+        Some(self.makings[atom as usize].possible_bits.unwrap_or(-1) & up_to_the_highest)
+    }
+
+    pub fn quotient(&self, atom: Atom) -> Option<&Quotient> {
+        self.makings[atom as usize].quotient.as_ref()
+    }
+
+    fn facts_of<'a>(&'a self, sum: &'a Linear) -> impl Iterator<Item = &'a Linear> {
+        sum.terms.iter().flat_map(|(atom, _)| &self.makings[*atom as usize].facts)
     }
 
     pub fn spend(&self, steps: usize) {
@@ -74,7 +145,7 @@ impl Knowledge {
     }
 
     /// From the bounds of its atoms alone.
-    fn plain_most(&self, atoms: &Atoms, sum: &Linear) -> Option<i128> {
+    pub fn plain_most(&self, atoms: &Atoms, sum: &Linear) -> Option<i128> {
         atoms.spend(1 + sum.terms.len());
         let add = |most: i128, (atom, factor): &(Atom, i128)| {
             most.checked_add(self.most_of_term(atoms, *atom, *factor)?)
@@ -89,14 +160,41 @@ impl Knowledge {
         ))
     }
 
-    /// Adding a multiple of a fact can only raise a sum. So it adds those that cancel a term, while that
-    /// lowers the bound.
     pub fn most(&self, atoms: &Atoms, sum: &Linear) -> Option<i128> {
+        Some(self.raise(atoms, sum)?.0)
+    }
+
+    /// As [`most`](Self::most), and also bounds each quotient anew by its numerator, of which a test may have told
+    /// more since the quotient was made.
+    pub fn tightest_most(&self, atoms: &Atoms, sum: &Linear) -> Option<i128> {
+        self.most_through_quotients(atoms, sum, MAX_NESTED_QUOTIENTS)
+    }
+
+    fn most_through_quotients(&self, atoms: &Atoms, sum: &Linear, depth: u32) -> Option<i128> {
+        let (mut most, raised) = self.raise(atoms, sum)?;
+        for &(atom, factor) in raised.as_ref().unwrap_or(sum).terms.iter().filter(|_| depth > 0) {
+            let Some(Quotient { numerator, divisor }) = atoms.quotient(atom) else { continue };
+            let sign = factor.signum();
+            let Some(end) = self.most_through_quotients(atoms, &numerator.times(sign)?, depth - 1)
+            else {
+                continue;
+            };
+            let tighter = factor.checked_mul(end.checked_mul(sign)?.div_euclid(*divisor))?;
+            most = most.checked_sub(
+                self.most_of_term(atoms, atom, factor)?.checked_sub(tighter)?.max(0),
+            )?;
+        }
+        Some(most)
+    }
+
+    /// Adding a multiple of a fact can only raise a sum. So this adds those that cancel a term, while that
+    /// lowers the bound. It gives the bound, and the sum that has it if that is another.
+    fn raise(&self, atoms: &Atoms, sum: &Linear) -> Option<(i128, Option<Linear>)> {
         let (mut most, mut raised) = (self.plain_most(atoms, sum), None);
         for _ in 0..MAX_FACTS_IN_A_BOUND {
             let (current, mut best): (&Linear, _) = (raised.as_ref().unwrap_or(sum), None);
             atoms.afford(self.facts.len())?;
-            for fact in &self.facts {
+            for fact in self.facts.iter().map(Rc::as_ref).chain(atoms.facts_of(current)) {
                 let mut tried = 0;
                 for (atom, theirs) in &fact.terms {
                     let ours = current.factor(*atom);
@@ -118,7 +216,7 @@ impl Knowledge {
             let Some(best) = best else { break };
             raised = Some(best);
         }
-        most
+        Some((most?, raised))
     }
 
     /// Nothing for a range so large that sums of its bounds could overflow.
@@ -166,11 +264,6 @@ impl Knowledge {
         true
     }
 
-    /// The same for something that is true by its making, which must not crowd out a kernel's own tests.
-    pub fn note(&mut self, fact: Option<Linear>) {
-        self.facts.extend(fact.filter(|_| self.facts.len() < MAX_FACTS / 2).map(Rc::new));
-    }
-
     pub fn narrow(&mut self, atom: Atom, bounds: Bounds) {
         self.narrowed.retain(|(known, _)| *known != atom);
         if self.narrowed.len() == MAX_NARROWED {
@@ -183,14 +276,15 @@ impl Knowledge {
     pub fn join(&self, atoms: &Atoms, other: &Knowledge) -> Knowledge {
         let is_in =
             |facts: &[Rc<Linear>], fact: &Rc<Linear>| facts.iter().any(|it| Rc::ptr_eq(it, fact));
-        let ours = self
-            .facts
-            .iter()
-            .filter(|fact| is_in(&other.facts, fact) || other.implies(atoms, fact));
-        let theirs = other
-            .facts
-            .iter()
-            .filter(|fact| !self.facts.contains(fact) && self.implies(atoms, fact));
+        // One path may not have made an atom. A fact about it would bring in its making, which need not hold there.
+        let follows = |known: &Knowledge, fact: &Linear| {
+            let has_no_making = |atom: &Atom| atoms.makings[*atom as usize].facts.is_empty();
+            fact.terms.iter().all(|(atom, _)| has_no_making(atom)) && known.implies(atoms, fact)
+        };
+        let ours =
+            self.facts.iter().filter(|fact| is_in(&other.facts, fact) || follows(other, fact));
+        let theirs =
+            other.facts.iter().filter(|fact| !self.facts.contains(fact) && follows(self, fact));
         let widened = self.narrowed.iter().filter_map(|(atom, ours)| {
             let (_, theirs) = other.narrowed.iter().find(|(known, _)| known == atom)?;
             Some((*atom, hull(*ours, *theirs)))

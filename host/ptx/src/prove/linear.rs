@@ -17,6 +17,17 @@ fn wrap(number: i128, bits: u32) -> i128 {
     number << (128 - bits) >> (128 - bits)
 }
 
+/// 1 if all of the numbers are zero.
+fn greatest_divisor(numbers: impl Iterator<Item = i128>) -> i128 {
+    let gcd = |mut a: u128, mut b: u128| {
+        while b != 0 {
+            (a, b) = (b, a % b);
+        }
+        a
+    };
+    numbers.map(i128::unsigned_abs).fold(0, gcd).max(1).try_into().unwrap_or(1)
+}
+
 impl From<i128> for Linear {
     fn from(constant: i128) -> Self {
         Linear { constant, terms: SmallVec::new() }
@@ -88,14 +99,11 @@ impl Linear {
 
     /// The greatest divisor of all factors; 1 if there are none.
     pub fn common_factor(&self) -> i128 {
-        let gcd = |mut a: u128, mut b: u128| {
-            while b != 0 {
-                (a, b) = (b, a % b);
-            }
-            a
-        };
-        let common = self.terms.iter().map(|(_, factor)| factor.unsigned_abs()).reduce(gcd);
-        common.and_then(|common| common.try_into().ok()).unwrap_or(1)
+        greatest_divisor(self.terms.iter().map(|(_, factor)| *factor))
+    }
+
+    pub fn common_factor_with_constant(&self) -> i128 {
+        greatest_divisor(self.terms.iter().map(|(_, factor)| *factor).chain([self.constant]))
     }
 
     /// How many low bits are zero in each of its values, as far as 64.

@@ -46,17 +46,14 @@ pub(super) fn is_understood(instruction: &Instruction) -> bool {
                     | Cvt
                     | Cvta
                     | Bfe
+                    | Bfi
             ),
         }
 }
 
 impl Walk<'_> {
     pub fn math<'s>(&'s mut self, state: &'s mut State) -> Arithmetic<'s> {
-        Arithmetic {
-            atoms: &mut self.atoms,
-            known: &mut state.known,
-            bases: self.inputs.base_count(),
-        }
+        Arithmetic { atoms: &mut self.atoms, known: &state.known, bases: self.inputs.base_count() }
     }
 
     fn slot<'s>(&'s mut self, state: &'s mut State, register: Register) -> Option<&'s mut Held> {
@@ -261,8 +258,7 @@ impl Walk<'_> {
             let known = place.and_then(|start| {
                 self.inputs.parameter(start + index * result.ty.bytes(), result.ty)
             });
-            // A guarded load that fails its check leaves its register as it was.
-            let is_extended = load.guard.is_none() && result.ty.bits() < 32;
+            let is_extended = result.ty.bits() < 32;
             let bounds = window(result.ty.bits(), result.ty.is_signed());
             Held::number(known.or_else(|| is_extended.then(|| self.atoms.fresh(bounds, 0))), 64)
         };
@@ -281,25 +277,31 @@ impl Walk<'_> {
             Some(operand) => self.low_bits(state, operand),
             None => Linear::default(),
         };
-        let [a, b, c] = [read(0), read(1), read(2)];
+        let [a, b, c, d] = [read(0), read(1), read(2), read(3)];
         let mut math = self.math(state);
         let small =
             |sum: &Linear| sum.as_constant().filter(|count| (0..bits.into()).contains(count));
         match opcode {
             Mov | Cvt => Some(a),
             Cvta => {
-                let start = i128::from(flat::window(
-                    instruction.modifiers.space().unwrap_or(Space::Global),
-                ));
-                a.offset(if instruction.has(Modifier::To) { -start } else { start })
+                let space = instruction.modifiers.space().unwrap_or(Space::Global);
+                let start = i128::from(flat::window(space));
+                match (space, instruction.has(Modifier::To)) {
+                    (_, true) => a.offset(-start),
+                    // Only these are sure to be their own `flat::shared_offset`.
+                    (Space::Shared, false) => math.fit(&a, 64, window(32, true))?.offset(start),
+                    (_, false) => a.offset(start),
+                }
             }
             Add => a.plus(1, &b),
             Sub => a.plus(-1, &b),
             Neg => a.times(-1),
             Not => a.times(-1)?.offset(-1),
             Mul | Mad if instruction.has(Modifier::Hi) => {
-                let product = math.product(&a, &b)?;
-                math.quotient(&product, 1 << bits)?.plus(1, &c)
+                // A reciprocal of 2^31 or more is written as a negative number, and the dividend is added back.
+                let turns = i128::from(b.as_constant().is_some_and(|factor| factor < 0));
+                let product = math.product(&a, &b.offset(turns << bits)?)?;
+                math.quotient(&product, 1 << bits)?.plus(-turns, &a)?.plus(1, &c)
             }
             Mul | Mad => math.product(&a, &b)?.plus(1, &c),
             Shl => a.times(1 << small(&b)?),
@@ -309,14 +311,26 @@ impl Walk<'_> {
             Max => math.minimum(&a.times(-1)?, &b.times(-1)?)?.times(-1),
             And => math.and(&a, &b, bits),
             Or | Xor => math.or(&a, &b, bits, opcode == Xor),
+            Bfi => {
+                let (start, length) = (small(&c)?, small(&d)?);
+                let field = ((1 << length) - 1) << start;
+                let inserted =
+                    math.and(&a.times(1 << start)?.wrapped(bits), &Linear::from(field), bits)?;
+                math.and(&b, &Linear::from(!field), bits)?.plus(1, &inserted)
+            }
             Bfe => {
                 let (start, length) = (small(&b)?, small(&c).filter(|length| *length > 0)?);
                 let field =
                     math.quotient(&a, 1 << start).filter(|_| start + length <= bits.into())?;
-                Some(match inputs[0].ty.is_signed() {
-                    true => math.atoms.fresh(window(length as u32, true), 0),
-                    false => math.remainder(&field, 1 << length),
-                })
+                let unsigned = math.remainder(&field, 1 << length);
+                let signed = window(length as u32, true);
+                match inputs[0].ty.is_signed() {
+                    false => Some(unsigned),
+                    true if length == 1 => unsigned.times(-1),
+                    true => math
+                        .fit(&unsigned, length as u32, signed)
+                        .or_else(|| Some(math.atoms.fresh(signed, 0))),
+                }
             }
             _ => None,
         }

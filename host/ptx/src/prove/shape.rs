@@ -2,9 +2,8 @@
 //! branch can depend on.
 
 use super::semantics::is_understood;
-use crate::typed::{
-    BasicBlock, Function, Instruction, Modifier, Opcode, Register, Value, basic_blocks,
-};
+use crate::effects::Action;
+use crate::typed::{BasicBlock, Function, Instruction, Register, basic_blocks};
 
 const MAX_INSTRUCTIONS: usize = 1 << 16;
 /// Each level of a nest is walked a few times for each walk of the one around it.
@@ -34,10 +33,6 @@ pub(super) struct Shape {
     pub slot_count: usize,
 }
 
-pub(super) fn is_access(instruction: &Instruction) -> bool {
-    instruction.inputs.iter().any(|input| matches!(input.value, Value::Address(..)))
-}
-
 impl Shape {
     /// Nothing for a kernel that is too large, or that enters a loop in the middle.
     pub fn new(function: &Function) -> Option<Shape> {
@@ -46,8 +41,9 @@ impl Shape {
         let matters = registers_that_matter(function);
         let is_step = |index: &usize| {
             let instruction = &function.instructions[*index];
-            is_access(instruction)
-                || instruction.opcode == Opcode::Call
+            let effects = instruction.effects();
+            !effects.accesses.is_empty()
+                || matches!(effects.action, Action::Call(_))
                 || instruction.writes().any(|it| matters[it.0 as usize])
         };
         let steps = blocks
@@ -141,17 +137,10 @@ fn registers_that_matter(function: &Function) -> Vec<bool> {
         if is_understood(instruction) {
             writers.extend(instruction.writes().map(|register| (register.0, index)));
         }
-        if is_access(instruction) || matches!(instruction.opcode, Opcode::Bra | Opcode::Exit) {
-            let is_copy = instruction.opcode == Opcode::Cp && instruction.has(Modifier::Global);
-            let inputs = instruction
-                .inputs
-                .iter()
-                .filter(|it| is_copy || matches!(it.value, Value::Address(..)));
-            pending.extend(
-                inputs
-                    .filter_map(|input| input.register())
-                    .chain(instruction.guard.map(|it| it.register)),
-            );
+        let effects = instruction.effects();
+        pending.extend(effects.steering(instruction));
+        if matches!(effects.action, Action::Branch | Action::Exit) {
+            pending.extend(instruction.guard.map(|it| it.register));
         }
     }
     writers.sort_unstable();

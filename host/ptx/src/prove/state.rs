@@ -49,6 +49,10 @@ impl Held {
         }
         let (common, our_rest) = ours.split(|atom, factor| theirs.factor(atom) == factor);
         let (_, their_rest) = theirs.split(|atom, factor| ours.factor(atom) == factor);
+        if let Some((ours, theirs)) = our_rest.as_constant().zip(their_rest.as_constant()) {
+            let chosen = common.plus(ours.abs_diff(theirs) as i128, &atoms.fresh((0, 1), 0));
+            return Held::number(chosen.and_then(|it| it.offset(ours.min(theirs))), 64);
+        }
         let bounds = a.1.range(atoms, &our_rest).zip(b.1.range(atoms, &their_rest));
         let bounds = bounds
             .map(|(ours, theirs)| hull(ours, theirs))

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::Verdict;
 use super::condition::Demand;
 use super::inputs::Inputs;
 use super::knowledge::Atoms;
-use super::shape::{Loop, Shape, is_access};
+use super::linear::Linear;
+use super::shape::{Loop, Shape};
 use super::state::{Held, State};
+use super::{Position, Verdict};
 use crate::Verified;
-use crate::typed::{Opcode, Service, Value};
+use crate::effects::Action;
+use crate::typed::{Opcode, Service};
 
 pub(super) struct Walk<'a> {
     pub kernel: &'a Verified,
@@ -20,8 +22,11 @@ pub(super) struct Walk<'a> {
     pub atoms: Atoms,
     /// The registers that do not outlive a block.
     pub passing: Vec<Held>,
-    /// By instruction and address. Each walk of a block replaces its verdicts, and the last is the sound one.
-    pub verdicts: Vec<[Verdict; 2]>,
+    /// By access. Each walk of a block replaces its verdicts, and the last is the sound one.
+    pub verdicts: Vec<Verdict>,
+    pub positions: Vec<Position>,
+    /// The addresses of the latest accesses in the block at hand that are their own anchors, with their numbers.
+    pub anchors: Vec<(Linear, u32)>,
 }
 
 /// What comes of one pass through a loop, or through the kernel.
@@ -86,7 +91,11 @@ impl Walk<'_> {
     fn pass_over(&mut self, block: usize, first: usize) {
         let steps = &self.shape.steps[block][first..];
         self.atoms.spend(1 + steps.len() / 8);
-        steps.iter().for_each(|index| self.verdicts[*index as usize] = [Verdict::Safe; 2]);
+        for index in steps {
+            let numbers = self.kernel.accesses().numbers(*index as usize);
+            self.verdicts[numbers.clone()].fill(Verdict::Safe);
+            self.positions[numbers].fill(Position::Nowhere);
+        }
     }
 
     fn block(
@@ -98,20 +107,15 @@ impl Walk<'_> {
     ) -> Option<Vec<(usize, State)>> {
         let (instructions, block) =
             (&self.kernel.function().instructions, &self.shape.blocks[index]);
+        self.anchors.clear();
         for (position, step) in self.shape.steps[index].iter().enumerate() {
             let instruction = &instructions[*step as usize];
             self.atoms.afford(4)?;
-            if instruction
-                .inputs
-                .first()
-                .is_some_and(|it| it.value == Value::Service(Service::AssertFail))
-            {
+            if instruction.effects().action == Action::Call(Some(Service::AssertFail)) {
                 self.pass_over(index, position);
                 return Some(Vec::new());
             }
-            if is_access(instruction) {
-                self.judge(&mut state, *step as usize, instruction);
-            }
+            self.judge(&mut state, *step as usize, instruction);
             self.execute(&mut state, instruction);
         }
         let last = &instructions[block.instructions.end - 1];

@@ -2,6 +2,7 @@
 
 use super::declaration::{self, Budget, Declared, Registers};
 use super::{Cursor, Token};
+use crate::sources::Callers;
 use crate::typed::Location;
 use crate::{Error, limits};
 
@@ -12,7 +13,7 @@ pub(crate) enum Statement<'a> {
     Variables(Vec<Declared<'a>>),
     Label(&'a str),
     BranchTable(&'a str, Vec<&'a str>),
-    Location(Location),
+    Location(Location, Callers<'a>),
     Pragma(&'a str),
     /// The cursor stands after the opcode's first word, and the caller reads up to the semicolon.
     Instruction {
@@ -95,12 +96,17 @@ impl BodyReader {
 
     fn directive<'a>(&mut self, cursor: &mut Cursor<'a>) -> Result<Statement<'a>, Error> {
         let directive_line = cursor.line();
-        if cursor.eat(".loc") {
-            let file = cursor.small_count("a file number")?;
-            let line = cursor.small_count("a line number")?;
-            let column = cursor.small_count("a column number")?;
-            cursor.skip_line(directive_line);
-            return Ok(Statement::Location(Location { file, line, column }));
+        if cursor.text == ".loc" {
+            let mut callers = Callers::Comment(cursor.rest_of_line());
+            cursor.advance();
+            let own = location(cursor)?;
+            while cursor.line() == directive_line && cursor.eat(",") {
+                if cursor.eat("inlined_at") {
+                    callers = Callers::InlinedAt(location(cursor)?);
+                }
+                cursor.skip_field(directive_line);
+            }
+            return Ok(Statement::Location(own, callers));
         }
         if cursor.eat(".pragma") {
             let text = cursor.take(Token::String, "a string")?;
@@ -125,6 +131,14 @@ impl BodyReader {
         cursor.advance();
         declaration::variables(cursor, space, is_extern, &mut self.budget).map(Statement::Variables)
     }
+}
+
+fn location(cursor: &mut Cursor) -> Result<Location, Error> {
+    Ok(Location {
+        file: cursor.small_count("a file number")?,
+        line: cursor.small_count("a line number")?,
+        column: cursor.small_count("a column number")?,
+    })
 }
 
 /// Passes over the modifiers and operands of an instruction, and shows each name to `visit`.

@@ -149,10 +149,22 @@ impl<'a> Cursor<'a> {
     /// Skips the rest of `line`, for the directives that have no semicolon.
     pub fn skip_line(&mut self, line: u32) {
         while self.line() == line && self.eat(",") {
-            while self.line() == line && !self.is_stuck() && !matches!(self.text, "," | ";" | "}") {
-                self.advance();
-            }
+            self.skip_field(line);
         }
+    }
+
+    /// Skips up to the next comma of `line`, or to its end.
+    pub fn skip_field(&mut self, line: u32) {
+        while self.line() == line && !self.is_stuck() && !matches!(self.text, "," | ";" | "}") {
+            self.advance();
+        }
+    }
+
+    /// The text after the current token, comments included. It is cut short, since one line can hold the whole file.
+    pub fn rest_of_line(&self) -> &'a str {
+        const LONGEST: usize = 512;
+        let rest = self.lexer.remainder();
+        rest.get(..LONGEST).unwrap_or(rest).split('\n').next().unwrap_or_default()
     }
 
     /// Skips every token up to and including `last`.

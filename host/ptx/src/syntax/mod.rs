@@ -21,6 +21,7 @@ pub(crate) use signature::{append, signatures};
 pub(crate) use source::clean;
 pub(crate) use top_level::parse;
 
+use crate::sources::SourceFiles;
 use crate::typed::Tuning;
 use crate::{Symbol, Variable};
 
@@ -28,7 +29,7 @@ use crate::{Symbol, Variable};
 pub(crate) struct Syntax {
     pub version: (u32, u32),
     pub target: String,
-    pub files: HashMap<u32, String>,
+    pub files: SourceFiles,
     pub symbols: HashMap<String, Symbol>,
     pub variables: Vec<Variable>,
     pub functions: Vec<Function>,

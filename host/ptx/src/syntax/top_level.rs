@@ -77,7 +77,7 @@ impl<'a> Parser<'a> {
                         cursor.take(Token::String, "a path")?.trim_matches('"')
                     );
                 }
-                self.syntax.files.insert(number, path);
+                self.syntax.files.declare(number, path);
                 cursor.skip_line(line);
             }
             ".section" => cursor.skip_past("}")?,

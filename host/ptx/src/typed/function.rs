@@ -14,6 +14,8 @@ pub(super) struct Builder<'a> {
     pub scopes: Scopes<'a>,
     pub function: Function,
     pub location: Option<Location>,
+    /// For each line of a library so far, the user's line that it was last inlined into.
+    users_lines: HashMap<Location, Location>,
     /// Resolved at the end, since a label may come after its use.
     pub branches: Vec<Branch<'a>>,
 }
@@ -58,6 +60,7 @@ pub(super) fn build(module: &Module, id: u32) -> Result<Function, Error> {
         scopes: Scopes::default(),
         function,
         location: None,
+        users_lines: HashMap::new(),
         branches: Vec::new(),
     };
     builder.scopes.open();
@@ -113,8 +116,13 @@ impl<'a> Builder<'a> {
                 Statement::BranchTable(name, labels) => {
                     self.scopes.declare_label(line, name, Label::Table(labels))?
                 }
-                Statement::Location(location) => {
-                    self.location = Some(location).filter(|location| location.line > 0)
+                Statement::Location(own, callers) => {
+                    let users =
+                        self.module.syntax.files.users_line(own, callers, &self.users_lines);
+                    if users != own {
+                        self.users_lines.insert(own, users);
+                    }
+                    self.location = Some(users).filter(|location| location.line > 0);
                 }
                 Statement::Pragma("nounroll") => self.function.no_unroll.push(next),
                 Statement::Pragma(_) | Statement::CallHint => {}

@@ -51,6 +51,13 @@ impl<'a> Builder<'a> {
             _ => self.apply_any_form(&mut instruction, &written),
         }
         .map_err(refuse)?;
+        // A device function's own parameters lie in local memory, and a plain `.param` means those in a
+        // load or a store. Everywhere else it means the kernel's.
+        let means_own =
+            matches!(opcode, Opcode::Ld | Opcode::St) && !words.contains(&".param::entry");
+        if means_own && !self.function.is_kernel && instruction.has(Modifier::Param) {
+            instruction.set_space(Space::Local);
+        }
         Ok(instruction)
     }
 
@@ -120,7 +127,10 @@ impl<'a> Builder<'a> {
         out: &mut Vec<Operand>,
     ) -> Checked<()> {
         let ty = match (slot.kind, written) {
-            (Kind::Address, Written::Address(atom)) => {
+            (
+                Kind::Address,
+                Written::Address(atom) | Written::Atom(atom @ Atom::Element { .. }),
+            ) => {
                 let value = self.address(*atom, instruction.space_of(out.len()))?;
                 out.push(Operand { ty: Type::U64, value });
                 return Ok(());
@@ -188,6 +198,7 @@ impl<'a> Builder<'a> {
             Atom::Negated(_) => return Err("only a predicate can be negated".to_owned()),
             Atom::Name { name: "_", component: "", offset: 0 } => return Ok(Value::Sink),
             Atom::Name { name, component, offset } => (name, component, offset),
+            Atom::Element { name, index } => (name, "", self.element_offset(name, index)?),
         };
         let plain = component.is_empty() && offset == 0;
         match self.resolve(name)? {
@@ -221,6 +232,7 @@ impl<'a> Builder<'a> {
                 return Ok(Value::Address(Base::Absolute, address as i64));
             }
             Atom::Name { name, component: "", offset } => (name, offset as i64),
+            Atom::Element { name, index } => (name, self.element_offset(name, index)? as i64),
             _ => {
                 return Err(
                     "expected a register, a variable or an integer as the address".to_owned()
@@ -243,6 +255,14 @@ impl<'a> Builder<'a> {
             }
         };
         Ok(Value::Address(base, offset))
+    }
+
+    /// An index counts scalars, also in an array of vectors or of several dimensions, as it does for `ptxas`.
+    fn element_offset(&mut self, name: &'a str, index: u64) -> Checked<u64> {
+        let Some(Named::Variable(id)) = self.resolve(name)? else {
+            return Err(format!("{} is not an array", quote(name)));
+        };
+        Ok(index.wrapping_mul(self.variable(id).element.map_or(1, Type::bytes).into()))
     }
 
     /// A variable that an instruction names must lie in the instruction's state space.

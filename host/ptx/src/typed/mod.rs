@@ -99,8 +99,9 @@ pub enum Group {
     Pair,
 }
 
-/// A place in the source that the PTX was compiled from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A place in the source that the PTX was compiled from. For a line that was inlined from CUDA's or Triton's
+/// own files, it is the user's call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Location {
     pub file: u32,
     pub line: u32,
@@ -198,16 +199,6 @@ impl Instruction {
             inputs: Vec::new(),
             groups: SmallVec::new(),
         }
-    }
-
-    /// The base of its address that may be global or constant, if it has one.
-    pub fn global_base(&self) -> Option<Base> {
-        self.inputs.iter().take(2).enumerate().find_map(|(input, operand)| {
-            match (operand.value, self.space_of(input)) {
-                (Value::Address(base, _), None | Some(Space::Global | Space::Const)) => Some(base),
-                _ => None,
-            }
-        })
     }
 
     /// The state space of the address at this position of its inputs; none for a generic address.

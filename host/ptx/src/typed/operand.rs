@@ -15,6 +15,11 @@ pub(super) enum Atom<'a> {
         component: &'a str,
         offset: u64,
     },
+    /// `name[2]`: the address of an element of an array.
+    Element {
+        name: &'a str,
+        index: u64,
+    },
     Negated(&'a str),
 }
 
@@ -87,6 +92,13 @@ fn atom<'a>(cursor: &mut Cursor<'a>) -> Result<Atom<'a>, Error> {
         return cursor.name().map(Atom::Negated);
     }
     let name = cursor.take(Token::Name, "an operand")?;
+    if cursor.eat("[") {
+        let line = cursor.line();
+        let Literal::Integer(index) = cursor.constant()? else {
+            return Err(Error::new(line, "the index of an array must be an integer"));
+        };
+        return cursor.expect("]").map(|()| Atom::Element { name, index });
+    }
     let component = if cursor.token == Token::Word { cursor.advance() } else { "" };
     Ok(Atom::Name { name, component, offset: cursor.displacement()? })
 }

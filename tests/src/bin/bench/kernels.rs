@@ -12,7 +12,7 @@ use crate::table::Table;
 
 pub const ORDINARY: &str = include_str!("ordinary.ptx");
 const IRREGULAR: &str = include_str!("irregular.ptx");
-const REPEATS: u32 = 31;
+pub const REPEATS: u32 = 31;
 
 fn floats(count: u32) -> Result<Array> {
     Ok(Array::from_slice(&[count.into()], &noise(count as usize))?)
@@ -161,16 +161,11 @@ fn real(folder: &Path) -> Result<Vec<(&'static str, Launch)>> {
 }
 
 fn compare(table: &mut Table, family: &str, launches: Vec<(&str, Launch)>) -> Result<()> {
-    let mut logarithms = 0.0;
+    let mut ratios = Vec::new();
     for (name, launch) in &launches {
-        logarithms += table.compare(name, measure(launch)?).ln();
+        ratios.push(table.compare(name, measure(launch)?));
     }
-    let count = launches.len();
-    table.figure(
-        &format!("the geometric mean of {count} {family} kernels"),
-        "ratio",
-        (logarithms / count as f64).exp(),
-    );
+    table.summarize(family, &ratios);
     Ok(())
 }
 

@@ -8,9 +8,11 @@ mod heat;
 mod instances;
 mod jobs;
 mod kernels;
+mod launches;
 mod native;
 mod stop;
 mod table;
+mod weights;
 
 use std::env;
 use std::time::{Duration, Instant};
@@ -21,14 +23,16 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = fn(&mut Table) -> Result<()>;
 
 const ROUNDS: usize = 11;
-const SECTIONS: [(&str, Section); 10] = [
+const SECTIONS: [(&str, Section); 12] = [
     ("calls", calls::measure),
     ("instances", instances::measure),
     ("scaling", instances::scaling),
     ("kernels", kernels::measure_ordinary),
     ("irregular", kernels::measure_irregular),
+    ("launches", launches::measure),
     ("heat", heat::measure),
     ("stop", stop::measure),
+    ("weights", weights::measure),
     ("jobs", jobs::measure),
     ("peers", calls::peers),
     ("cpu", cpu::measure),

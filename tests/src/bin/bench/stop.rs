@@ -13,12 +13,16 @@ use crate::table::Table;
 
 type Runaway = (&'static str, &'static [(&'static str, u32)]);
 
-const RUNAWAYS: [Runaway; 9] = [
+const RUNAWAYS: [Runaway; 13] = [
     ("waits-for-a-kernel", &[]),
     ("crowds-the-device", &[]),
     ("queues-many-kernels", &[]),
     ("queues-short-kernels", &[("blocks", 20_000), ("steps", 2)]),
     ("queues-short-kernels", &[("blocks", 528), ("steps", 4000)]),
+    ("queues-short-kernels", &[("blocks", 264), ("steps", 100)]),
+    ("queues-short-kernels", &[("blocks", 264), ("steps", 2000)]),
+    ("queues-short-kernels", &[("blocks", 264), ("steps", 200), ("pinned", 1)]),
+    ("prints-slowly", &[]),
     ("loops-in-a-graph", &[]),
     ("launches-the-largest-grid", &[("threads", 1024)]),
     ("launches-the-largest-grid", &[("threads", 480), ("shared", 31 << 10)]),

@@ -36,6 +36,15 @@ impl Table {
         self.rows.push(json!({"work": work, unit: value}));
     }
 
+    /// The geometric mean and the worst of a family of kernels.
+    pub fn summarize(&mut self, family: &str, ratios: &[f64]) {
+        let count = ratios.len();
+        let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / count as f64).exp();
+        self.figure(&format!("the geometric mean of {count} {family} kernels"), "ratio", mean);
+        let worst = ratios.iter().copied().fold(0.0, f64::max);
+        self.figure(&format!("the worst of {count} {family} kernels"), "ratio", worst);
+    }
+
     pub fn skip(&mut self, work: &str, reason: &str) {
         eprintln!("{work:<56}skipped: {reason}");
         self.rows.push(json!({"work": work, "skipped": reason}));

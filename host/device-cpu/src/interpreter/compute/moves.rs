@@ -1,5 +1,6 @@
 //! Instructions that copy or choose a value, and that change an address's state space.
 
+use warpcell_ptx::flat::shared_offset;
 use warpcell_ptx::typed::{Modifier, Opcode};
 use warpcell_ptx::{Space, Type};
 
@@ -39,12 +40,19 @@ pub(super) fn decode(site: &Site) -> Option<Compute> {
             })
         }
         Opcode::Cvta if space == Space::Global => site.unary(|address: u64| address),
+        Opcode::Cvta if space == Space::Shared && !site.has(Modifier::To) => {
+            site.unary(|address: u64| shared_offset(address).wrapping_add(window(Space::Shared)))
+        }
         Opcode::Cvta => {
             let shift =
                 if site.has(Modifier::To) { window(space).wrapping_neg() } else { window(space) };
             site.unary(move |address: u64| address.wrapping_add(shift))
         }
-        Opcode::Isspacep => site.scalar(move |[address, ..]| (space_of(address) == space).into()),
+        // PTX counts a kernel's parameters as global memory too.
+        Opcode::Isspacep => site.scalar(move |[address, ..]| {
+            let found = space_of(address);
+            (found == space || (found, space) == (Space::Param, Space::Global)).into()
+        }),
         Opcode::Createpolicy => site.scalar(|_| 0),
         Opcode::Activemask => {
             let result = site.results[0].slot;

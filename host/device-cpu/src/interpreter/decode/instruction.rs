@@ -1,7 +1,7 @@
 //! Chooses the op for one instruction. The typed form has already checked its operands.
 
 use warpcell_ptx::typed::{Base, Instruction, Modifier, Opcode, Operand, Value, VariableId};
-use warpcell_ptx::{Error, Space, Type};
+use warpcell_ptx::{Error, Type};
 
 use super::{Decoder, Frame};
 use crate::interpreter::code::{
@@ -147,10 +147,7 @@ impl Decoder<'_> {
         let Value::Address(base, offset) = instruction.inputs.get(input)?.value else {
             return None;
         };
-        let named = match instruction.space_of(input) {
-            Some(Space::Param) if !frame.function.is_kernel => Some(Space::Local),
-            space => space,
-        };
+        let named = instruction.space_of(input);
         let (space, base, start) = match base {
             Base::Register(register) => (named, frame.slots[register.0 as usize], 0),
             Base::Absolute => (named, self.constant(0, Class::Wide), 0),

@@ -171,6 +171,10 @@ impl<'a> Memory<'a> {
     #[inline(always)]
     fn classify(space: Option<Space>, address: u64) -> (Space, u64) {
         match space {
+            // PTX counts a kernel's parameters as global memory too.
+            Some(Space::Global) if space_of(address) == Space::Param => {
+                (Space::Param, window(Space::Param))
+            }
             Some(space) => (space, 0),
             None => (space_of(address), window(space_of(address))),
         }

@@ -1,0 +1,143 @@
+//! How a thread that breaks a rule says so: it branches to a stub, which passes what the report needs to a routine
+//! of `runtime.cu`, and leaves. The stubs lie after the body, so the usual path pays one branch.
+//!
+//! Each stub leaves by itself. If they met in one tail, the compiler would take that for the place where a warp's
+//! lanes come together again, and let them run apart until then.
+
+use smallvec::SmallVec;
+
+use super::code::{Pred, U32, U64, When};
+use super::explain::{Site, SiteKind, Suspect, TestedGroup};
+use super::plan::Group;
+use super::wall::RawAddress;
+use super::writer::Writer;
+use crate::typed::Instruction;
+
+/// A value that goes into a report.
+#[derive(Clone, Copy)]
+pub(super) enum Evidence {
+    Narrow(U32),
+    Wide(U64),
+}
+
+impl From<U32> for Evidence {
+    fn from(value: U32) -> Self {
+        Evidence::Narrow(value)
+    }
+}
+
+impl From<U64> for Evidence {
+    fn from(value: U64) -> Self {
+        Evidence::Wide(value)
+    }
+}
+
+/// The test of one group of accesses.
+pub(super) struct Test {
+    pub address: RawAddress,
+    pub excess: Option<U32>,
+    pub is_made: When,
+    pub is_allowed: Pred,
+}
+
+/// The way from one site to the report.
+#[derive(Default)]
+struct Stub {
+    values: SmallVec<[Evidence; 4]>,
+    /// For each group of accesses that was tested, its guard if it has one.
+    guards: SmallVec<[Option<Pred>; 4]>,
+}
+
+#[derive(Default)]
+pub(super) struct Faults {
+    pub sites: Vec<Site>,
+    /// Whether every test since the last settlement has passed, if there has been any.
+    pub has_passed: Option<Pred>,
+    unsettled: Vec<TestedGroup>,
+    unsettled_stub: Stub,
+}
+
+impl Writer<'_> {
+    /// Reports a fault of `instruction`, and leaves, when the condition holds.
+    pub fn fault(
+        &mut self,
+        when: When,
+        instruction: &Instruction,
+        kind: SiteKind,
+        values: &[Evidence],
+    ) {
+        let site =
+            Site::Instruction { line: instruction.line, location: instruction.location, kind };
+        self.jump_to_stub(when, site, Stub { values: values.into(), ..Stub::default() });
+    }
+
+    fn jump_to_stub(&mut self, when: When, site: Site, stub: Stub) {
+        let label = self.code.label();
+        self.jump(when, label);
+        let is_assertion = matches!(site, Site::Instruction { kind: SiteKind::Assertion, .. });
+        let number = self.faults.sites.len() as u32;
+        self.faults.sites.push(site);
+        self.out_of_the_way(|writer| {
+            writer.code.place(label);
+            let mut made = U32::from(u32::MAX);
+            for (position, guard) in stub.guards.iter().enumerate() {
+                if let Some(guard) = guard {
+                    let without = writer.code.and(made, !(1 << position));
+                    made = writer.code.select(*guard, made, without);
+                }
+            }
+            let widen = |value: &Evidence| match *value {
+                Evidence::Narrow(value) => writer.code.resize(value),
+                Evidence::Wide(value) => value,
+            };
+            let values: Vec<U64> = stub.values.iter().map(widen).collect();
+            let site = writer.code.join(number.into(), made);
+            if is_assertion {
+                writer.report_assertion(site, &values)
+            } else {
+                writer.report(site, &values)
+            }
+            writer.leave(When::Always);
+        });
+    }
+
+    /// Counts a test toward the next [settlement](Self::settle).
+    pub fn add_test(&mut self, group: &Group, test: Test) {
+        // The plugin may write its own predicate again before then.
+        let guard = (!matches!(test.is_made, When::Always)).then(|| self.code.truth(test.is_made));
+        let passes = guard.map_or(test.is_allowed, |is_made| {
+            let is_idle = self.code.not(is_made);
+            self.code.or(test.is_allowed, is_idle)
+        });
+        let has_passed =
+            self.faults.has_passed.map_or(passes, |so_far| self.code.and(so_far, passes));
+        self.faults.has_passed = Some(has_passed);
+
+        let stub = &mut self.faults.unsettled_stub;
+        let members = group.members.iter().map(|member| Suspect {
+            instruction: member.instruction,
+            access: member.access,
+            offset: (member.distance - group.lowest) as u32,
+        });
+        self.faults.unsettled.push(TestedGroup {
+            members: members.collect(),
+            first_value: stub.values.len(),
+            is_narrow: matches!(test.address, RawAddress::Narrow(_)),
+        });
+        stub.values.push(match test.address {
+            RawAddress::Narrow(address) => address.into(),
+            RawAddress::Wide(address) => address.into(),
+        });
+        stub.values.extend(test.excess.map(Evidence::from));
+        stub.guards.push(guard);
+    }
+
+    /// Reports a fault, and leaves, if a test since the last settlement has failed.
+    pub fn settle(&mut self) {
+        if let Some(has_passed) = self.faults.has_passed.take() {
+            let site = Site::Accesses(std::mem::take(&mut self.faults.unsettled).into());
+            let stub = std::mem::take(&mut self.faults.unsettled_stub);
+            self.jump_to_stub(When::Unless(has_passed), site, stub);
+        }
+    }
+}
