@@ -13,6 +13,7 @@ mod examples;
 mod fence;
 mod harness;
 mod heat;
+mod idioms;
 mod launch;
 mod library;
 mod loans;
@@ -110,6 +111,7 @@ fn main() -> ExitCode {
         differential::add,
         examples::add,
         fence::add,
+        idioms::add,
         harness::add,
         heat::add,
         launch::add,

@@ -10,6 +10,7 @@ use crate::{EVERY_DEVICE, Suite, cases};
 
 pub fn add(suite: &mut Suite) {
     cases!(suite, EVERY_DEVICE, [a_proof_does_not_outlive_its_view, a_damaged_cache_is_made_again]);
+    cases!(suite, &["cuda"], [a_variant_is_compiled_when_a_launch_needs_it]);
 }
 
 fn a_proof_does_not_outlive_its_view(device: &'static str) {
@@ -45,4 +46,26 @@ fn a_damaged_cache_is_made_again(device: &'static str) {
     entries().for_each(|entry| fs::write(entry, [7; 100]).unwrap());
     assert_eq!(run("cache"), expected);
     assert!(entries().any(|entry| fs::read(entry).unwrap().len() > 100));
+}
+
+fn a_variant_is_compiled_when_a_launch_needs_it(device: &'static str) {
+    let folder = Folder::with_plugin(device, "heat");
+    folder.write(
+        "k.ptx",
+        ".version 8.0 .target sm_75 .address_size 64 .entry k(.param .u64 out) { .reg .b64 at; .reg .b32 t;
+        ld.param.u64 at, [out]; mov.u32 t, %tid.x; mad.wide.u32 at, t, 4, at; st.global.u32 [at], t; }",
+    );
+    // Whether eight threads stay within so many words, and how many files the cache then has.
+    let launch = |words: u32, proofs: bool| {
+        let mut command = folder.command(&format!(
+            "launch k.ptx k --grid 1 --block 8 out=o.npy:u32:{words} --set kernels.proofs={proofs}"
+        ));
+        let status = command.env("WARPCELL_CACHE", "cache").output().unwrap().status;
+        (status.success(), fs::read_dir(folder.path("cache")).unwrap().count())
+    };
+    let (is_ok, with_the_proved_one) = launch(8, true);
+    assert!(is_ok);
+    assert_eq!(launch(8, false), (true, with_the_proved_one + 1));
+    // A launch that no proof covers takes the same code as one with proofs turned off.
+    assert_eq!(launch(7, true), (false, with_the_proved_one + 1));
 }

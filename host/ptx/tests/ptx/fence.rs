@@ -1,8 +1,9 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use warpcell_ptx::fence::{Fenced, Target, Variant, exercise};
 use warpcell_ptx::flat::Source::{self, *};
-use warpcell_ptx::typed::{Opcode, sample_instructions};
+use warpcell_ptx::typed::{Opcode, Value, sample_instructions};
 use warpcell_ptx::{Verified, embedded_modules};
 
 use crate::{ACCEPTED, HEADER, parse, verdicts};
@@ -37,6 +38,29 @@ fn every_form_can_be_fenced() {
         );
     }
     exercise(text.as_bytes());
+}
+
+#[test]
+fn every_address_of_every_form_is_a_declared_access() {
+    let registers =
+        ".reg .pred %p<64>; .reg .b16 %h<64>; .reg .b32 %r<64>; .reg .b64 %d<64>, %address;";
+    let kernel = |(index, sample)| format!(".entry k{index}() {{ {registers} {sample} }}\n");
+    let samples = sample_instructions().into_iter().filter(|sample| sample.contains('['));
+    let module = parse(&(HEADER.to_owned() + &samples.enumerate().map(kernel).collect::<String>()));
+    let mut addresses = 0;
+    for verified in Verified::each(&[Arc::new(module)]).flatten() {
+        for instruction in &verified.function().instructions {
+            let declared: BTreeSet<usize> =
+                instruction.effects().accesses.iter().map(|access| access.input).collect();
+            let is_address =
+                |input: &usize| matches!(instruction.inputs[*input].value, Value::Address(..));
+            let written: BTreeSet<usize> =
+                (0..instruction.inputs.len()).filter(is_address).collect();
+            assert_eq!(declared, written, "{}", instruction.mnemonic());
+            addresses += written.len();
+        }
+    }
+    assert!(addresses > 100, "{addresses}");
 }
 
 #[test]

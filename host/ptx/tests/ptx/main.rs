@@ -1,5 +1,6 @@
 mod fence;
 mod mutation;
+mod reports;
 mod syntax;
 mod typed;
 
