@@ -140,7 +140,7 @@ pub fn runaways_leave(setup: Setup) -> Result<(), String> {
         return Err("it started".into());
     }
     let stop = format!("ld.param.u64 %d0, [first]; st.volatile.global.u32 [%d0], {SERIAL};");
-    let again = "add.u32 %s, %s, 1; setp.lt.u32 %p0, %s, 20000;";
+    let again = "add.u32 %s, %s, 1; setp.lt.u32 %p0, %s, 100000;";
     let sleeps = "nanosleep.u32 1000000;".repeat(20);
     for work in [
         format!("again: {again} @%p0 bra again;"),
@@ -149,6 +149,12 @@ pub fn runaways_leave(setup: Setup) -> Result<(), String> {
             "ways: .branchtargets done, again; again: {again} selp.u32 %r0, 1, 0, %p0; brx.idx %r0, ways; done:"
         ),
         sleeps.repeat(5),
+        // Long jumps back that are not taken, whose lengths together pass the range of the count.
+        format!(
+            "setp.eq.u32 %p1, %t, 99; far: bra near; {} near: {} again: {again} @%p0 bra again;",
+            sleeps.repeat(200),
+            "@%p1 bra far;".repeat(160)
+        ),
         "{ .param .b64 f, a; .param .b32 n; cvta.const.u64 %d0, constant+14; st.param.b64 [f], %d0; st.param.b64 [a], 0; call (n), vprintf, (f, a); }".into(),
         (0..5).map(|step| format!("{sleeps} bra over{step}; {sleeps} over{step}:")).collect(),
     ] {

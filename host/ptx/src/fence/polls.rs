@@ -140,7 +140,7 @@ impl Writer<'_> {
             self.poll_if_due(self.odometer.positions[index]);
         }
         if goes_back {
-            self.move_mark_back(index, first);
+            self.move_mark_back(When::Always, index, first);
         }
         match action {
             Action::BranchTable => self.branch_through_table(instruction),
@@ -148,15 +148,16 @@ impl Writer<'_> {
         }
     }
 
-    fn move_mark_back(&mut self, from: usize, to: usize) {
+    /// A test of the mark must come between any two moves. Moves that piled up could wrap it around.
+    fn move_mark_back(&mut self, when: When, from: usize, to: usize) {
         let Odometer { ref positions, mark, .. } = self.odometer;
         let moved_back = self.code.sub(mark, (positions[from + 1] - positions[to]) as u32);
-        self.code.assign(When::Always, mark, moved_back);
+        self.code.assign(when, mark, moved_back);
     }
 
     /// A thread whose poll is due takes another way back, so that a pass through a loop has no more branches than it had.
     fn loop_back(&mut self, when: When, from: usize, to: usize) {
-        self.move_mark_back(from, to);
+        self.move_mark_back(when, from, to);
         let (position, header) = (self.odometer.positions[to], Label::Instruction(to as u32));
         let is_due = self.is_due(position);
         let goes_straight = self.code.both(when, When::Unless(is_due));
