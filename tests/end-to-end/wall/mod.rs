@@ -210,11 +210,18 @@ fn an_index_is_not_loaded_twice(device: &'static str) {
 
 fn the_most_negative_number_stays_negative(device: &'static str) {
     let leave_if_negative = "setp.lt.s32 %p, %index, 0; @%p ret;";
-    for (negate, scalar) in [
-        ("abs.s32 %index, %index;", i32::MIN),
-        ("cvt.u16.u32 %half, %index; abs.s16 %half, %half; cvt.s32.s16 %index, %half;", -0x8000),
-        ("cvt.u16.u32 %half, %index; neg.s16 %half, %half; cvt.s32.s16 %index, %half;", -0x8000),
-    ] {
+    let narrow = [
+        "abs.s16 %half, %half;",
+        "neg.s16 %half, %half;",
+        "sub.s16 %half, 0, %half;",
+        "mul.lo.s16 %half, %half, -1;",
+        "mad.lo.u16 %half, %half, 0xffff, 0;",
+        "not.b16 %half, %half; add.s16 %half, %half, 1;",
+    ];
+    let narrow = narrow
+        .map(|it| (format!("cvt.u16.u32 %half, %index; {it} cvt.s32.s16 %index, %half;"), -0x8000));
+    for (negate, scalar) in narrow.into_iter().chain([("abs.s32 %index, %index;".into(), i32::MIN)])
+    {
         let body = format!("{negate} {leave_if_negative} shr.u32 %index, %index, 29;");
         assert_eq!(store_at_index(device, &body, scalar), [0_u32; 0], "{negate}");
     }

@@ -3,13 +3,14 @@
 //! It takes the result of `abs` to be positive, and computes a 16-bit negation in 32 bits without cutting it
 //! back, so both go wrong for the most negative number. It then drops tests that a proof has relied on. The wall
 //! holds even so, but a report could be lost, or a loop that was proved short go on. So these subtract from a
-//! zero that the compiler cannot see.
+//! zero that the compiler cannot see. It also finds negations in other 16-bit arithmetic, such as `0 - x` and
+//! `x * -1`, so each such result is mixed with that zero.
 
 use super::abi::hidden;
 use super::code::{Typed, Width};
 use super::writer::Writer;
 use crate::Type;
-use crate::typed::{Instruction, Opcode};
+use crate::typed::{Instruction, Modifier, Opcode};
 
 impl Writer<'_> {
     /// Says whether the instruction was one of those, and has been written.
@@ -21,6 +22,15 @@ impl Writer<'_> {
             (Opcode::Neg, Some(Type::S16)) => {
                 let negation = self.negation::<u16>(instruction);
                 self.set_result(instruction, negation);
+            }
+            (
+                Opcode::Add | Opcode::Sub | Opcode::Mul | Opcode::Mad | Opcode::Div,
+                Some(Type::S16 | Type::U16),
+            ) if !instruction.has(Modifier::Wide) => {
+                self.plain(self.guard(instruction), instruction, &[]);
+                let zero: Typed<u16> = self.hidden(hidden::ZERO);
+                let result = self.code.xor(self.typed::<u16>(&instruction.results[0]), zero);
+                self.set_result(instruction, result);
             }
             _ => return false,
         }
