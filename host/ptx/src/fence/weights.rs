@@ -5,7 +5,7 @@ use super::runtime::table_capacity;
 use crate::effects::{Action, Cost, Extent};
 use crate::flat::{Placed, Region};
 use crate::report::Intent;
-use crate::typed::{Instruction, Service};
+use crate::typed::{Instruction, Modifier, Service};
 use crate::{Space, Type, Verified};
 
 /// What a weight of 1 stands for on an H100 or an H200.
@@ -13,7 +13,7 @@ pub const NANOSECONDS_PER_WEIGHT: u64 = 80;
 
 /// Each lane misses every cache. A write must also read the rest of its sector, and local memory splits a vector.
 const SCATTERED_READ: u64 = 128;
-const SCATTERED_WRITE: u64 = 208;
+const SCATTERED_WRITE: u64 = 256;
 const SCATTERED_LOCAL: u64 = 320;
 /// All lanes meet in one bank.
 const CONFLICTING: u64 = 16;
@@ -60,8 +60,9 @@ impl Verified {
             (Space::Global | Space::Const, Intent::Write) => SCATTERED_WRITE,
             (Space::Global | Space::Const, Intent::Read) => SCATTERED_READ,
         };
-        // A warp moves a matrix with several accesses of each thread.
+        // A warp moves a matrix with several accesses of each thread, and a load may ask for two lines.
         let pieces = match access.extent {
+            _ if instruction.has(Modifier::L2Bytes256) => 2,
             Extent::Bytes(..=16) | Extent::Prefix { .. } | Extent::Row { .. } => 1,
             Extent::Bytes(_) | Extent::Tile(_) => 8,
         };
