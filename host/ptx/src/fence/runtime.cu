@@ -63,7 +63,9 @@ Found fence_search(const Hidden* hidden, u64 address, u64 span, u64 excess, u64 
         if (range.length < span) continue;
         u64 offset = address - range.start, last = range.length - span;
         if (offset > last || excess > last - offset) continue;
-        // The wall in two parts, as wall.rs derives it. It holds for this range whatever the tests above saw.
+        // The wall in two parts, as wall.rs derives it. It holds for this range whatever the tests above saw, and
+        // the zero keeps the compiler from learning by them that the clamps are needless.
+        last += hidden->zero;
         u64 last_chunk = max((last + 1) >> CHUNK_BITS, 1ull) - 1;
         u64 passed = u64(clamp(offset >> CHUNK_BITS, last_chunk)) << CHUNK_BITS;
         offset = passed + clamp(offset - passed, last - (last_chunk << CHUNK_BITS));

@@ -1,5 +1,5 @@
 //! The wall: every address in global, constant, local or parameter memory flows through a clamp before it
-//! is used. No proof removes it.
+//! is used. No proof removes it. Only a literal offset that the verifier has checked needs none.
 //!
 //! # Why it holds
 //!
