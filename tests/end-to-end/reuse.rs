@@ -66,6 +66,5 @@ fn a_variant_is_compiled_when_a_launch_needs_it(device: &'static str) {
     let (is_ok, with_the_proved_one) = launch(8, true);
     assert!(is_ok);
     assert_eq!(launch(8, false), (true, with_the_proved_one + 1));
-    // A launch that no proof covers takes the same code as one with proofs turned off.
-    assert_eq!(launch(7, true), (false, with_the_proved_one + 1));
+    assert_eq!(launch(7, false), (false, with_the_proved_one + 1));
 }

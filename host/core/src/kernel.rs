@@ -274,7 +274,7 @@ impl Scope {
             }
         };
         // A compiler adds spills to what the PTX declares. A GPU puts off compiling a fenced kernel until its
-        // launch, and checks them then; but a call that prepares must leave code for any later launch.
+        // launch, and checks them then; but a call that prepares leaves the code with every check.
         if self.policy.trust_kernels || self.prepares {
             check_local_memory(on_device.footprint(self.watch())?.local_bytes, &self.policy)?;
         }

@@ -41,7 +41,8 @@ impl Plugin {
 
     /// As [`call`](Self::call), and compiles the kernels that the call uses, with the faster variants that its
     /// launches can be proved to allow. From then on only `prepare` compiles a variant, which stalls the process;
-    /// a launch for which none is ready runs with its checks.
+    /// a launch for which none is ready runs with its checks. Only a view of more than 2 GiB, or a larger block
+    /// than that code has registers for, still needs compiling.
     pub fn prepare(&self, call: Call) -> Result<Output> {
         let mut scope = self.runtime.scope()?;
         scope.prepares = true;

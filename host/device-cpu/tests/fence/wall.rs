@@ -67,7 +67,7 @@ fn a_lie_about_distances_opens_no_way_out() {
     let rows = |start: &str| {
         let next_row = "st.global.u32 [%d0], 1; add.u64 %d0, %d0, %d1;".repeat(6);
         format!(
-            "ld.param.u64 %d0, [first]; ld.param.u64 %d1, [value]; mad.wide.u32 %d0, %t, {start}, %d0; {next_row}"
+            "ld.param.u64 %d0, [first]; ld.param.u32 %r0, [value]; mul.wide.u32 %d1, %r0, 4; mad.wide.u32 %d0, %t, {start}, %d0; {next_row}"
         )
     };
     let bodies = ["4", "16", "4096"].map(rows);
