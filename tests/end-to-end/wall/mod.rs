@@ -117,7 +117,7 @@ impl Trial {
         let needed = offsets.last().map_or(1, |last| u64::from(*last) + 1);
 
         // Most views are the least that will do, and the others one byte shorter.
-        let is_short = seed % 4 == 0 && needed > 1;
+        let is_short = seed.is_multiple_of(4) && needed > 1;
         let run = |view: &Tensor| seen(&self.device, launch(&program, view));
         let (outcome, written) = self.pen.lend(needed - u64::from(is_short), run);
         let written = written?;

@@ -216,7 +216,8 @@ fn crowd(call: &Call, blocks: u32, launches: u32) -> Result {
     let (crowd, stream) = (Module::load(PTX)?.kernel("crowd")?, Stream::main()?);
     let (since, milliseconds) = (stream.alloc::<u64>(1)?, call.param_or("milliseconds", 2000_u32)?);
     let finished = finished(call)?;
-    let launch = || stream.launch(&crowd, Geometry::new(blocks, 1024), (&finished, &since, milliseconds));
+    let launch =
+        || stream.launch(&crowd, Geometry::new(blocks, 1024), (&finished, &since, milliseconds));
     launch()?;
     start(call)?;
     (1..launches).try_for_each(|_| launch())

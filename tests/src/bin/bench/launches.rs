@@ -25,7 +25,6 @@ const LONG_ENOUGH: Duration = Duration::from_micros(20);
 const ARENA_BYTES: u64 = 4 << 30;
 /// Integers may be indices. They are below this, or all zero if that makes the kernel fault.
 const INDEX_LIMIT: u64 = 512;
-const RACE_TRIES: u32 = 5;
 
 #[derive(Deserialize)]
 struct Listed {
@@ -148,12 +147,8 @@ fn measure_family(table: &mut Table, folder: &Path, arena: &Arena) -> Result<()>
             (time(&fenced, &placed, arena, limit)?, time(&trusted, &placed, arena, limit)?);
         let name = format!("{:.24} {:.20}", listed.file, listed.name);
         if !placed.has_atomics && [ours.checksum, checked.checksum] != [plain.checksum; 2] {
-            // Threads that race give other bytes from run to run, with no fence too.
-            let again = |_| time(&trusted, &placed, arena, limit).map(|it| it.checksum);
-            let checksums = (0..RACE_TRIES).map(again).collect::<Result<Vec<_>>>()?;
-            let varies = checksums.iter().any(|checksum| *checksum != plain.checksum);
-            let reason = if varies { "its threads race" } else { "THE RESULTS DIFFER" };
-            table.skip(&format!("{name}: the same bytes"), reason);
+            // Some real kernels race, and then give other bytes under any change of timing.
+            table.skip(&format!("{name}: the same bytes"), "THEY DIFFER; try it with --sanitize");
         }
         first_launches =
             [first_launches[0] + ours.first_launch, first_launches[1] + plain.first_launch];
