@@ -17,7 +17,8 @@ impl Writer<'_> {
     pub fn narrow_atomic(&mut self, when: When, instruction: &Instruction, At(base, offset): At) {
         use Modifier::*;
         let order = instruction.modifiers.choice(&[Acquire, Release, AcqRel]).unwrap_or(Relaxed);
-        let scope = instruction.modifiers.choice(&[Cta, Sys]).unwrap_or(Gpu);
+        // Another block or kernel may be writing the other half, so a block's scope would not do.
+        let scope = if instruction.has(Sys) { Sys } else { Gpu };
         let [again, done, skipped] = [(); 3].map(|()| self.code.label());
         let runs = self.code.truth(when);
         self.jump(When::Unless(runs), skipped);

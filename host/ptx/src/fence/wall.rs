@@ -13,6 +13,8 @@
 //!
 //! 1. An unsigned minimum is at most `last`, whatever its other operand is. So it does not matter how the
 //!    kernel made the address, what the compiler believes of it, or whether it is computed twice with two results.
+//!    For an address that a whole warp shares, the compiler makes a comparison and a selection of the minimum.
+//!    Those two must read one register, as they do in all the machine code that was examined.
 //! 2. `start` and `last` are parameters, which the compiler cannot know, so it cannot find the minimum
 //!    needless. A wrong belief that the address is small can only make it drop bits, which lowers the offset.
 //! 3. `last` is below 2^31, so a compiler that takes the offset for a signed number gets the same one.

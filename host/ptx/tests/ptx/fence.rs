@@ -101,6 +101,15 @@ fn claims_and_hints_that_could_do_harm_are_dropped() {
 }
 
 #[test]
+fn a_narrow_atomic_rewrites_its_word_for_the_whole_gpu() {
+    let text = fenced(
+        ".entry k(.param .u64 p) { .reg .b64 d; .reg .b16 h;
+            ld.param.u64 d, [p]; red.relaxed.cta.global.add.noftz.f16 [d], h; }",
+    );
+    assert!(text.contains("atom.relaxed.gpu.global.cas.b32"), "{text}");
+}
+
+#[test]
 fn addresses_are_traced_to_their_sources() {
     let cases: [(&str, Option<&[Source]>); 12] = [
         ("mad.wide.s32 d, r, 4, a;", Some(&[Param(0)])),
