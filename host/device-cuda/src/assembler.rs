@@ -2,8 +2,8 @@
 //!
 //! The driver's API has no call that does this well. A module load holds up every other thread's launches while it
 //! compiles, and keeps the result to itself. The linker's calls compile each function as if others might call it,
-//! which cost kernels that use the fence's routines 100 registers, and up to three times their speed. So this calls
-//! the library that the driver loads for both, through the functions of NVIDIA's PTX Compiler API.
+//! which cost kernels that use the fence's routines 100 registers, and made them up to three times slower. So this
+//! calls the library that the driver loads for both, through the functions of NVIDIA's PTX Compiler API.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr;

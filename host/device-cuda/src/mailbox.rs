@@ -38,7 +38,7 @@ impl Slot {
 #[derive(Default)]
 pub(crate) struct Mailboxes {
     ready: Mutex<Vec<Slot>>,
-    /// Their last instance may have written to their sinks.
+    /// The slots whose last instance may have written to their sinks.
     soiled: Mutex<Vec<Slot>>,
 }
 
@@ -76,7 +76,7 @@ impl Mailboxes {
         }
     }
 
-    /// Zeroes their sinks. That waits for room on the card, so it is put off until no slot is ready.
+    /// Zeroes the sinks of these slots. That waits for room on the card, so it is put off until no slot is ready.
     fn clean(&self, gpu: &'static Gpu, slots: Vec<Slot>) -> Result<()> {
         let mut stream = CudaStream::new(gpu)?;
         for slot in &slots {

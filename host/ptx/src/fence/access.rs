@@ -10,7 +10,7 @@ use super::narrow::is_narrow_atomic;
 use super::plan::Group;
 use super::safeguard::Safeguard;
 use super::wall::{Confined, Demand, RawAddress, Slot};
-use super::writer::{Replacement, Writer};
+use super::writer::{Writer, Written};
 use crate::effects::{Access, Effects, Extent, Synchronization, Tile};
 use crate::flat::{Placed, Region};
 use crate::prove::Verdict;
@@ -84,13 +84,13 @@ impl Writer<'_> {
         routes: &[Route],
     ) {
         let mut routed = instruction.clone();
-        let mut replaced: SmallVec<[(usize, Replacement); 3]> = SmallVec::new();
+        let mut replaced: SmallVec<[(usize, Written); 3]> = SmallVec::new();
         for (access, route) in effects.accesses.iter().zip(routes) {
             if access.space != Some(route.space) || access.possible_spaces.len() > 1 {
                 move_to_space(&mut routed, route.space);
             }
-            replaced.push((access.input, Replacement::Address(route.address)));
-            replaced.extend(access.size_input().zip(route.size.map(Replacement::Size)));
+            replaced.push((access.input, Written::Address(route.address)));
+            replaced.extend(access.size_input().zip(route.size.map(|size| Written::Word(size.0))));
         }
         match routes {
             [only] if is_narrow_atomic(&effects.accesses[0], only.space) => {

@@ -106,6 +106,25 @@ impl<W> Display for Typed<W> {
     }
 }
 
+/// A number whose width only the plugin's code decides.
+#[derive(Clone, Copy)]
+pub(super) enum NarrowOrWide {
+    Narrow(U32),
+    Wide(U64),
+}
+
+impl From<U32> for NarrowOrWide {
+    fn from(value: U32) -> Self {
+        NarrowOrWide::Narrow(value)
+    }
+}
+
+impl From<U64> for NarrowOrWide {
+    fn from(value: U64) -> Self {
+        NarrowOrWide::Wide(value)
+    }
+}
+
 /// The condition under which an instruction runs.
 #[derive(Clone, Copy)]
 pub(super) enum When {
@@ -255,6 +274,13 @@ impl Code {
     /// Keeps the low bits, or adds zeros.
     pub fn resize<From: Width, To: Width>(&mut self, a: Typed<From>) -> Typed<To> {
         self.compute(format_args!("cvt.{}.{}", To::NUMBER, From::NUMBER), &[&a])
+    }
+
+    pub fn widen(&mut self, a: NarrowOrWide) -> U64 {
+        match a {
+            NarrowOrWide::Narrow(a) => self.resize(a),
+            NarrowOrWide::Wide(a) => a,
+        }
     }
 
     /// The low half and the high half.

@@ -6,31 +6,12 @@
 
 use smallvec::SmallVec;
 
-use super::code::{Pred, U32, U64, When};
+use super::code::{NarrowOrWide, Pred, U32, U64, When};
 use super::explain::{Site, SiteKind, Suspect, TestedGroup};
 use super::plan::Group;
 use super::wall::RawAddress;
 use super::writer::Writer;
 use crate::typed::Instruction;
-
-/// A value that goes into a report.
-#[derive(Clone, Copy)]
-pub(super) enum Evidence {
-    Narrow(U32),
-    Wide(U64),
-}
-
-impl From<U32> for Evidence {
-    fn from(value: U32) -> Self {
-        Evidence::Narrow(value)
-    }
-}
-
-impl From<U64> for Evidence {
-    fn from(value: U64) -> Self {
-        Evidence::Wide(value)
-    }
-}
 
 /// The test of one group of accesses.
 pub(super) struct Test {
@@ -43,7 +24,7 @@ pub(super) struct Test {
 /// The way from one site to the report.
 #[derive(Default)]
 struct Stub {
-    values: SmallVec<[Evidence; 4]>,
+    values: SmallVec<[NarrowOrWide; 4]>,
     /// For each group of accesses that was tested, its guard if it has one.
     guards: SmallVec<[Option<Pred>; 4]>,
 }
@@ -64,7 +45,7 @@ impl Writer<'_> {
         when: When,
         instruction: &Instruction,
         kind: SiteKind,
-        values: &[Evidence],
+        values: &[NarrowOrWide],
     ) {
         let site =
             Site::Instruction { line: instruction.line, location: instruction.location, kind };
@@ -86,11 +67,7 @@ impl Writer<'_> {
                     made = writer.code.select(*guard, made, without);
                 }
             }
-            let widen = |value: &Evidence| match *value {
-                Evidence::Narrow(value) => writer.code.resize(value),
-                Evidence::Wide(value) => value,
-            };
-            let values: Vec<U64> = stub.values.iter().map(widen).collect();
+            let values: Vec<U64> = stub.values.iter().map(|it| writer.code.widen(*it)).collect();
             let site = writer.code.join(number.into(), made);
             if is_assertion {
                 writer.report_assertion(site, &values)
@@ -124,11 +101,8 @@ impl Writer<'_> {
             first_value: stub.values.len(),
             is_narrow: matches!(test.address, RawAddress::Narrow(_)),
         });
-        stub.values.push(match test.address {
-            RawAddress::Narrow(address) => address.into(),
-            RawAddress::Wide(address) => address.into(),
-        });
-        stub.values.extend(test.excess.map(Evidence::from));
+        stub.values.push(test.address);
+        stub.values.extend(test.excess.map(NarrowOrWide::from));
         stub.guards.push(guard);
     }
 

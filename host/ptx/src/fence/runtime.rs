@@ -21,7 +21,7 @@ const MAX_ENTRIES: u32 = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Routine {
-    /// The last two call it, so it comes first.
+    /// `ReportAssertion` and `Print` call the search, so it comes first.
     Search,
     Report,
     ReportAssertion,
@@ -46,7 +46,7 @@ impl Routine {
     }
 }
 
-/// Those that a kernel needs, in the order in which a module must define them.
+/// The routines that a kernel needs, in the order in which a module must define them.
 pub(super) type Routines = BTreeSet<Routine>;
 
 /// The entries that a kernel's table of views has room for, if it searches.
@@ -103,10 +103,8 @@ impl Writer<'_> {
         {
             return 0.into();
         }
-        let start = match self.bank_start(bank) {
-            RawAddress::Narrow(start) => self.code.resize(start),
-            RawAddress::Wide(start) => start,
-        };
+        let start = self.bank_start(bank);
+        let start = self.code.widen(start);
         self.code.compute(format_args!("cvta.{bank}.u64"), &[&start])
     }
 

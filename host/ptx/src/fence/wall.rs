@@ -47,7 +47,7 @@
 use std::ops::Range;
 
 use super::abi::bounds;
-use super::code::{Is, Pred, U32, U64, Word};
+use super::code::{Is, NarrowOrWide, Pred, U32, Word};
 use super::safeguard::Safeguard;
 use super::writer::Writer;
 use crate::Space;
@@ -139,11 +139,7 @@ impl Bounds {
 }
 
 /// An address as the plugin's code made it.
-#[derive(Clone, Copy)]
-pub(super) enum RawAddress {
-    Narrow(U32),
-    Wide(U64),
-}
+pub(super) type RawAddress = NarrowOrWide;
 
 /// What accesses ask of the wall.
 #[derive(Clone, Copy)]

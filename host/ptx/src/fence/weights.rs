@@ -32,9 +32,9 @@ impl Verified {
         let instruction = &self.function().instructions[index];
         let effects = instruction.effects();
         let own = match effects.cost {
-            // It polls by itself as it goes, which only a launch that keeps its polls may count on.
+            // `printf` polls by itself as it goes, which only a launch that keeps its polls may count on.
             _ if effects.action == Action::Call(Some(Service::Printf)) => u64::from(u32::MAX),
-            // It ends the instance.
+            // A failed assertion ends the instance, so it runs only once.
             _ if effects.action == Action::Call(Some(Service::AssertFail)) => 1,
             Cost::Plain => 1,
             Cost::Slow => 8,

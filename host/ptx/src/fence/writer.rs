@@ -20,11 +20,11 @@ use crate::Verified;
 use crate::effects::{Action, Effects, Synchronization};
 use crate::typed::{Group, Instruction, Operand, Register, Special, Value, VariableId};
 
-/// What the fence puts in place of one of an instruction's inputs.
+/// An operand of the fenced kernel: the plugin's own, or what the fence puts in its place.
 #[derive(Clone, Copy)]
-pub(super) enum Replacement {
+pub(super) enum Written {
+    Word(Word),
     Address(At),
-    Size(U32),
 }
 
 pub(super) struct Writer<'a> {
@@ -248,18 +248,12 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes an instruction as it is, but for the inputs at these positions.
-    pub fn plain(
-        &mut self,
-        when: When,
-        instruction: &Instruction,
-        replaced: &[(usize, Replacement)],
-    ) {
+    pub fn plain(&mut self, when: When, instruction: &Instruction, replaced: &[(usize, Written)]) {
         let result_count = instruction.results.len();
         let operands = instruction.results.iter().chain(&instruction.inputs).enumerate();
         let written = operands.map(|(position, operand)| {
             match replaced.iter().find(|(input, _)| result_count + input == position) {
-                Some((_, Replacement::Address(address))) => Written::Address(*address),
-                Some((_, Replacement::Size(size))) => Written::Word(size.0),
+                Some((_, replacement)) => *replacement,
                 None => Written::Word(self.word(operand)),
             }
         });
@@ -270,11 +264,6 @@ impl<'a> Writer<'a> {
             false => self.code.emit(when, instruction.mnemonic(), &[&list]),
         }
     }
-}
-
-enum Written {
-    Word(Word),
-    Address(At),
 }
 
 /// Writes operands with the braces and bars that their instruction had.

@@ -8,6 +8,10 @@ use warpcell_ptx::{Verified, embedded_modules};
 
 use crate::{ACCEPTED, HEADER, parse, verdicts};
 
+/// The registers that `sample_instructions` uses.
+const SAMPLE_REGISTERS: &str =
+    ".reg .pred %p<64>; .reg .b16 %h<64>; .reg .b32 %r<64>; .reg .b64 %d<64>, %address;";
+
 fn verified(text: &str) -> Verified {
     Verified::new(&Arc::new(parse(&format!("{HEADER}{text}"))), 0).unwrap()
 }
@@ -19,11 +23,9 @@ fn fenced(text: &str) -> String {
 
 #[test]
 fn every_form_can_be_fenced() {
-    let registers =
-        ".reg .pred %p<64>; .reg .b16 %h<64>; .reg .b32 %r<64>; .reg .b64 %d<64>, %address;";
     let kernel = |(index, sample)| {
         format!(
-            ".entry k{index}() {{ {registers} .shared .b8 s[64]; .local .b8 l[64]; @%p63 {sample} }}\n"
+            ".entry k{index}() {{ {SAMPLE_REGISTERS} .shared .b8 s[64]; .local .b8 l[64]; @%p63 {sample} }}\n"
         )
     };
     let samples = sample_instructions()
@@ -42,9 +44,7 @@ fn every_form_can_be_fenced() {
 
 #[test]
 fn every_address_of_every_form_is_a_declared_access() {
-    let registers =
-        ".reg .pred %p<64>; .reg .b16 %h<64>; .reg .b32 %r<64>; .reg .b64 %d<64>, %address;";
-    let kernel = |(index, sample)| format!(".entry k{index}() {{ {registers} {sample} }}\n");
+    let kernel = |(index, sample)| format!(".entry k{index}() {{ {SAMPLE_REGISTERS} {sample} }}\n");
     let samples = sample_instructions().into_iter().filter(|sample| sample.contains('['));
     let module = parse(&(HEADER.to_owned() + &samples.enumerate().map(kernel).collect::<String>()));
     let mut addresses = 0;
