@@ -257,7 +257,7 @@ fn a_timed_job_counts_every_stream_and_resets_its_inputs(device: &'static str) {
 
 fn compiler_errors_come_back_in_the_verdict(device: &'static str) {
     let folder = prepared(device);
-    folder.write("good.cu", include_str!("../../guests/borrower/src/kernels.cu"));
+    folder.write("good.cu", include_str!("../../guests/testing/borrower/src/kernels.cu"));
     folder.write("bad.cu", "\n__global__ void add_one() { undeclared(); }");
     let verdicts = run(
         &folder,

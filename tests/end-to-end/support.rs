@@ -14,7 +14,7 @@ pub fn instantiate(runtime: &Runtime, plugin: &str) -> Instance {
     runtime.load_file(plugin_path(plugin)).unwrap().instantiate().unwrap()
 }
 
-pub const BORROWER_PTX: &str = include_str!("../../guests/borrower/src/kernels.ptx");
+pub const BORROWER_PTX: &str = include_str!("../../guests/testing/borrower/src/kernels.ptx");
 
 pub fn floats(cells: &[f32]) -> Array {
     Array::from_slice(&[cells.len() as u64], cells).unwrap()

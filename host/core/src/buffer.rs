@@ -5,15 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use warpcell_device::{
-    ALIGNMENT, Block, Capability, Error, Kind, Label, Result, View, ensure, error,
-};
+use warpcell_device::{ALIGNMENT, Block, Error, Kind, Label, Result, View, ensure, error};
 
+use crate::Charge;
 use crate::graph::GraphLife;
 use crate::queue::Point;
-use crate::stream::Target;
 use crate::table::Table;
-use crate::{Charge, Scope, Stream};
 
 pub(crate) struct Allocation {
     pub label: Arc<Label>,
@@ -217,61 +214,5 @@ impl Buffer {
 impl fmt::Display for Buffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "buffer `{}`", self.allocation.label)
-    }
-}
-
-impl Scope {
-    pub fn allocate(&mut self, stream: &Stream, kind: Kind, size: u64) -> Result<Buffer> {
-        if let (Target::Recording(recorder), Kind::Device) = (&stream.0, kind) {
-            return self.add_allocation_node(recorder, size);
-        }
-        let queue = stream.queue()?;
-        match kind {
-            Kind::Device | Kind::Pinned(None) => {}
-            Kind::Managed => self.require(Capability::ManagedMemory, "managed memory")?,
-            Kind::Pageable => self.require(Capability::PageableMemory, "pageable memory")?,
-            Kind::Pinned(Some(node)) => {
-                self.require(Capability::HostNumaPools, "pinned memory on a NUMA node")?;
-                self.check_numa_node(node)?;
-            }
-        }
-        let (block, ready) = self.allocate_block(queue, kind, size)?;
-        let life = Life::Plain { block: Mutex::new(Some(block)), ready };
-        let buffer = Buffer::new(self.new_id(), kind, size, life);
-        self.note_allocation(queue, &buffer);
-        Ok(buffer)
-    }
-
-    /// It is zeroed like any other, but the sanitizer reports a read of what nothing has written.
-    pub fn allocate_scratch(&mut self, stream: &Stream, size: u64) -> Result<Buffer> {
-        stream.queue()?;
-        let buffer = self.allocate(stream, Kind::Device, size)?;
-        self.sanitizer().map_or(Ok(()), |sanitizer| sanitizer.add_scratch(&buffer)).map(|()| buffer)
-    }
-
-    pub(crate) fn allocate_block(
-        &mut self,
-        queue: u64,
-        kind: Kind,
-        size: u64,
-    ) -> Result<(InUse, Point)> {
-        // An empty buffer takes room too, so that its address is its own.
-        let padded = size.max(1).checked_next_multiple_of(kind.granularity());
-        let padded = padded.ok_or_else(|| self.quotas.pool(kind).reserved.exceeded(size))?;
-        self.admit_allocation()?;
-        let (block, ready) = self.with_room(|scope| {
-            let charge = scope.quotas.pool(kind).reserved.charge(padded)?;
-            scope.queues.allocate(queue, kind.bulk(padded), |stream, watch| {
-                Ok(Block::new(stream.allocate(kind, padded, watch)?, kind, padded, charge))
-            })
-        })?;
-        Ok((InUse { block, _counted: self.quotas.pool(kind).used.charge(padded)? }, ready))
-    }
-
-    pub fn free(&mut self, stream: &Stream, buffer: &Buffer) -> Result<()> {
-        match &stream.0 {
-            Target::Live(_) => buffer.free(),
-            Target::Recording(recorder) => self.add_free_node(recorder, buffer),
-        }
     }
 }

@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use warpcell_device::{self as device, Admitted, Info, Result, ensure, error};
 use warpcell_ptx::Signature;
 
-use crate::launch::check_block;
 use crate::library::Parsed;
-use crate::{Charge, Offer, Policy, Scope, Size, choices, quoted};
+use crate::queue::Keeper;
+use crate::{Charge, Offer, Policy, Scope, Size, choices, find_kernel, quoted};
 
 /// Work on this much takes less time than starting a thread is worth.
 const QUICK_BYTES: u64 = 1 << 20;
@@ -38,8 +38,12 @@ struct Prepared {
     _code: Arc<Charge>,
 }
 
+/// Clones are cheap, since every launch takes one.
 #[derive(Clone)]
-pub struct Kernel {
+pub struct Kernel(Arc<Placed>);
+
+/// A prepared kernel, at its place in its module.
+struct Placed {
     module: Module,
     index: usize,
     prepared: Prepared,
@@ -55,51 +59,9 @@ impl Module {
     }
 }
 
-/// By its name, or by its plain C++ name if no other has that.
-pub fn find_kernel(module: &warpcell_ptx::Module, name: &str) -> Result<usize> {
-    let names = || module.kernels().iter().map(|kernel| kernel.name.as_str());
-    if let Some(index) = names().position(|known| known == name) {
-        return Ok(index);
-    }
-    let mut matches = names().enumerate().filter(|(_, known)| plain_name(known) == name);
-    match (matches.next(), matches.next()) {
-        (Some((index, _)), None) => Ok(index),
-        (Some((_, first)), Some((_, second))) => Err(error!(
-            NotFound,
-            "several kernels are called {}; give a full name, such as {} or {}",
-            quoted(name),
-            quoted(first),
-            quoted(second)
-        )),
-        (None, _) => {
-            let hint = choices(name, names().map(plain_name));
-            Err(error!(NotFound, "there is no kernel {}; {hint}", quoted(name)))
-        }
-    }
-}
-
-/// The function's own name in a C++ symbol such as `_Z5saxpyPf` or `_ZN4blas5saxpyEPf`.
-fn plain_name(symbol: &str) -> &str {
-    let Some(mangled) = symbol.strip_prefix("_Z") else { return symbol };
-    let is_nested = mangled.starts_with('N');
-    let mut rest = mangled.trim_start_matches(['N', 'L']);
-    let mut name = symbol;
-    loop {
-        let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
-        let length = rest[..digits].parse().ok();
-        let Some((part, tail)) = length.and_then(|at| rest[digits..].split_at_checked(at)) else {
-            return name;
-        };
-        if !is_nested {
-            return part;
-        }
-        (name, rest) = (part, tail);
-    }
-}
-
 impl Kernel {
     pub fn id(&self) -> u64 {
-        self.prepared.id
+        self.0.prepared.id
     }
 
     pub fn name(&self) -> &str {
@@ -107,7 +69,7 @@ impl Kernel {
     }
 
     pub(crate) fn offer(&self) -> Option<&Offer> {
-        self.module.0.offer.as_deref()
+        self.0.module.0.offer.as_deref()
     }
 
     pub fn module(&self) -> Result<Module> {
@@ -116,15 +78,15 @@ impl Kernel {
             InvalidArgument,
             "the module of an offered kernel is the application's"
         );
-        Ok(self.module.clone())
+        Ok(self.0.module.clone())
     }
 
     pub(crate) fn module_id(&self) -> u64 {
-        self.module.id()
+        self.0.module.id()
     }
 
     pub fn signature(&self) -> &Signature {
-        &self.module.0.parsed.ptx.kernels()[self.index]
+        &self.0.module.0.parsed.ptx.kernels()[self.0.index]
     }
 
     pub fn max_threads_per_block(&self) -> u32 {
@@ -132,8 +94,33 @@ impl Kernel {
         self.on_device().max_threads_per_block().min(declared)
     }
 
+    /// Refuses a block that the kernel or the device has no room for.
+    pub(crate) fn check_block(&self, info: &Info, threads: u128, shared_bytes: u32) -> Result<()> {
+        let max_shared_per_block = info.max_shared_per_block;
+        let limit = self.max_threads_per_block();
+        ensure!(threads > 0, InvalidArgument, "a block has at least one thread");
+        ensure!(
+            threads <= limit.into(),
+            InvalidArgument,
+            "a block of {threads} threads passes its limit of {limit}"
+        );
+
+        let fixed = self.on_device().static_shared_bytes();
+        ensure!(
+            fixed.saturating_add(shared_bytes.into()) <= max_shared_per_block.into(),
+            InvalidArgument,
+            "{shared_bytes} bytes of dynamic and {fixed} of static shared memory pass the device's \
+         limit of {max_shared_per_block}"
+        );
+        Ok(())
+    }
+
+    pub(crate) fn into_keeper(self) -> Keeper {
+        self.0
+    }
+
     pub(crate) fn on_device(&self) -> &Arc<dyn device::Kernel> {
-        &self.prepared.on_device
+        &self.0.prepared.on_device
     }
 }
 
@@ -175,7 +162,20 @@ impl Scope {
         self.place_module(parsed, None, vec![slot, text])
     }
 
-    pub(crate) fn take_offer(&mut self, offer: Arc<Offer>) -> Result<Kernel> {
+    pub fn offered(&mut self, name: &str) -> Result<Kernel> {
+        let position =
+            self.offers.iter().position(|offer| offer.name == name).ok_or_else(|| {
+                let hint = choices(name, self.offers.iter().map(|offer| offer.name.as_str()));
+                error!(NotFound, "the application offers no kernel {}; {hint}", quoted(name))
+            })?;
+        if let Some(known) = self.offered.get(&position) {
+            return Ok(known.clone());
+        }
+        let kernel = self.take_offer(self.offers[position].clone())?;
+        Ok(self.offered.entry(position).or_insert(kernel).clone())
+    }
+
+    fn take_offer(&mut self, offer: Arc<Offer>) -> Result<Kernel> {
         let (module, index) = (
             self.place_module(offer.parsed.clone(), Some(offer.clone()), Vec::new())?,
             offer.index,
@@ -188,7 +188,7 @@ impl Scope {
             },
             None => self.prepare(&module, index)?,
         };
-        Ok(Kernel { module, index, prepared })
+        Ok(Kernel(Arc::new(Placed { module, index, prepared })))
     }
 
     fn place_module(
@@ -224,7 +224,7 @@ impl Scope {
                 .prepare(module, index)
                 .map_err(|error| error.context(format_args!("kernel {}", quoted(name))))?,
         };
-        Ok(Kernel { module: module.clone(), index, prepared })
+        Ok(Kernel(Arc::new(Placed { module: module.clone(), index, prepared })))
     }
 
     pub fn kernel_attribute(&self, kernel: &Kernel, name: &str) -> Option<u64> {
@@ -244,7 +244,7 @@ impl Scope {
     }
 
     pub fn occupancy(&self, kernel: &Kernel, threads: u32, shared_bytes: u32) -> Result<u32> {
-        check_block(self, kernel, threads.into(), shared_bytes)?;
+        kernel.check_block(self.info(), threads.into(), shared_bytes)?;
         kernel.on_device().occupancy(threads, shared_bytes, self.watch())
     }
 
@@ -309,24 +309,4 @@ fn check_local_memory(bytes: u64, policy: &Policy) -> Result<()> {
         Size(limit)
     );
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::plain_name;
-
-    #[test]
-    fn a_mangled_name_gives_its_plain_one() {
-        for (symbol, plain) in [
-            ("saxpy", "saxpy"),
-            ("_Z5saxpyPfPKfi", "saxpy"),
-            ("_Z3add4Pair", "add"),
-            ("_ZL4tinyv", "tiny"),
-            ("_ZN4blas5saxpyIfEEvPT_", "saxpy"),
-            ("_Z99short", "_Z99short"),
-            ("_Z", "_Z"),
-        ] {
-            assert_eq!(plain_name(symbol), plain);
-        }
-    }
 }

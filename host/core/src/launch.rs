@@ -1,17 +1,12 @@
 //! Checks a launch against the device, the policy and the kernel's own signature.
 
 use smallvec::SmallVec;
-use warpcell_device::{Geometry, Grant, Info, Latitude, Launch, Op, Result, ensure};
+use warpcell_device::{CheckedLaunch, Geometry, GrantedView, Info, Latitude, Op, Result, ensure};
 
+use crate::argument::POINTER_BYTES;
 use crate::table::check_view_count;
 use crate::work::Subject;
-use crate::{Buffer, Fields, Kernel, Scope, Work, quoted};
-
-pub enum Argument<'a> {
-    Bytes(&'a [u8]),
-    View(&'a Buffer),
-    Fields(Fields<'a>),
-}
+use crate::{Argument, Buffer, Fields, Kernel, Scope, Work, quoted};
 
 impl Work {
     pub fn launch(
@@ -46,7 +41,7 @@ fn check_geometry(scope: &Scope, kernel: &Kernel, geometry: Geometry) -> Result<
             "it requires a block of {required:?}, not {block:?}"
         );
     }
-    check_block(scope, kernel, volume(block), shared_bytes)?;
+    kernel.check_block(scope.info(), volume(block), shared_bytes)?;
 
     let (blocks, limit) = (
         geometry.weighted_blocks(kernel.on_device().static_shared_bytes()),
@@ -57,31 +52,6 @@ fn check_geometry(scope: &Scope, kernel: &Kernel, geometry: Geometry) -> Result<
         QuotaExceeded,
         "a grid of {} blocks of this size counts as {blocks}, past the limit of {limit} (`kernels.blocks`)",
         volume(grid)
-    );
-    Ok(())
-}
-
-pub(crate) fn check_block(
-    scope: &Scope,
-    kernel: &Kernel,
-    threads: u128,
-    shared_bytes: u32,
-) -> Result<()> {
-    let max_shared_per_block = scope.info().max_shared_per_block;
-    let limit = kernel.max_threads_per_block();
-    ensure!(threads > 0, InvalidArgument, "a block has at least one thread");
-    ensure!(
-        threads <= limit.into(),
-        InvalidArgument,
-        "a block of {threads} threads passes its limit of {limit}"
-    );
-
-    let fixed = kernel.on_device().static_shared_bytes();
-    ensure!(
-        fixed.saturating_add(shared_bytes.into()) <= max_shared_per_block.into(),
-        InvalidArgument,
-        "{shared_bytes} bytes of dynamic and {fixed} of static shared memory pass the device's \
-         limit of {max_shared_per_block}"
     );
     Ok(())
 }
@@ -101,15 +71,12 @@ fn pack(
         arguments.len()
     );
     let params = SmallVec::from_elem(0, signature.param_bytes as usize);
-    let mut launch = Launch {
+    let mut launch = CheckedLaunch {
         kernel: kernel.on_device().clone(),
         geometry,
         params,
-        grants: SmallVec::new(),
+        views: SmallVec::new(),
         directories: Vec::new(),
-        bound: None,
-        unstoppable_bulk: 0,
-        is_checked: true,
     };
     let mut buffers: SmallVec<[Buffer; 4]> = SmallVec::new();
     for (index, (param, argument)) in signature.params.iter().zip(arguments).enumerate() {
@@ -117,7 +84,7 @@ fn pack(
             Argument::Bytes(bytes) | Argument::Fields(Fields { bytes, .. }) => {
                 (bytes.len(), "a value")
             }
-            Argument::View(_) => (8, "a pointer"),
+            Argument::View(_) => (POINTER_BYTES, "a pointer"),
         };
         ensure!(
             size == param.size as usize,
@@ -131,7 +98,7 @@ fn pack(
             let view = buffer.for_reading()?;
             buffers.push(buffer.clone());
             let address = view.address();
-            launch.grants.push(Grant { view, param: Some(param.offset + offset) });
+            launch.views.push(GrantedView { view, param: Some(param.offset + offset) });
             Ok(address)
         };
         match argument {
@@ -153,19 +120,19 @@ fn pack(
         (true, false) => Latitude::ReadyCode,
         (true, true) => Latitude::MayCompile,
     };
-    kernel.on_device().bind(&mut launch, latitude, scope.watch())?;
+    let launch = kernel.on_device().finish(launch, latitude, scope.watch())?;
     Ok(Work { op: Op::Launch(launch), buffers, subject: Subject::Kernel(kernel.clone()) })
 }
 
-/// Each buffer has its grant at the same position, before and after.
-fn grant_tables(launch: &mut Launch, buffers: &mut SmallVec<[Buffer; 4]>) -> Result<()> {
+/// Grants the members of the pointer tables among the arguments. Each buffer keeps the position of its view.
+fn grant_tables(launch: &mut CheckedLaunch, buffers: &mut SmallVec<[Buffer; 4]>) -> Result<()> {
     let direct = buffers.len();
     for index in 0..direct {
         let Some(table) = buffers[index].table() else { continue };
         check_view_count(buffers.len() - direct + table.members.len())?;
-        launch.directories.extend(table.directories(&launch.grants[index].view));
+        launch.directories.extend(table.directories(&launch.views[index].view));
         for member in table.members.clone() {
-            launch.grants.push(Grant { view: member.for_reading()?, param: None });
+            launch.views.push(GrantedView { view: member.for_reading()?, param: None });
             buffers.push(member);
         }
     }

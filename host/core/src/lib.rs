@@ -3,10 +3,13 @@
 
 #![forbid(unsafe_code)]
 
+mod allocate;
+mod argument;
 mod buffer;
 mod event;
 mod graph;
 mod kernel;
+mod kernel_names;
 mod launch;
 mod library;
 mod loan;
@@ -30,25 +33,24 @@ mod usage;
 mod watchdog;
 mod work;
 
+pub use argument::{Argument, Fields};
 pub use buffer::Buffer;
 pub use event::Event;
 pub use graph::{Executable, Graph, NodeId, NodeInfo, Operand};
-pub use kernel::{Compiler, Kernel, Module, check_limits, find_kernel};
-pub use launch::Argument;
+pub use kernel::{Compiler, Kernel, Module, check_limits};
+pub use kernel_names::find_kernel;
 pub use library::{Library, parse_ptx};
 pub use loan::Detached;
 pub use log::{Channel, Log, LogSink};
 pub use observe::{BufferPages, Journal, KINDS, MemorySample, Operation, Scrutiny};
 pub use offer::{Guard, Offer, Parameter, Request};
 pub use policy::Policy;
-pub use pool::Pool;
 pub use queue::{ProgressSink, has_unsettled_work};
-pub use quota::{Charge, Meter, Quotas};
+pub use quota::{Charge, Meter, Pool, Quotas};
 pub use rectangle::Layout;
 pub use scope::Scope;
 pub use stream::Stream;
 pub use suggest::{choices, quoted};
-pub use table::Fields;
 pub use units::{Size, parse_duration, parse_size};
 pub use usage::Usage;
 pub use work::Work;

@@ -1,8 +1,8 @@
 //! What the instances of one plugin need not each do again: parse its PTX, verify its kernels, compile them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use warpcell_device::{Result, Vetted, error};
@@ -83,7 +83,7 @@ impl Parsed {
     pub fn verify(&self, index: usize) -> Result<Arc<Vetted>> {
         let kernel =
             Verified::new(&self.ptx, index).map_err(|cause| error!(KernelRefused, "{cause}"))?;
-        Ok(Arc::new(Vetted { kernel: Arc::new(kernel), compiled: OnceLock::new() }))
+        Ok(Arc::new(Vetted::new(kernel)))
     }
 
     pub fn keep(&self, index: usize, kernel: Arc<Vetted>) {

@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 use warpcell_device::{self as device, Block, Kind, Lent, Memory, Op, Result, Watch, error};
 
 use crate::buffer::{InUse, Life};
-use crate::work::Subject;
 use crate::{Buffer, Scope, Work};
 
 /// How long the work of a failed call gets to stop, so that its loans can end with it.
@@ -34,9 +33,7 @@ pub struct Detached {
 impl Scope {
     /// Holds the main stream's later work, and so every use of a later loan, until the event.
     pub fn follow(&mut self, event: Arc<dyn device::Event>) -> Result<()> {
-        self.queues
-            .submit(self.main_stream().id(), Work::new(Op::Wait(event), Subject::Empty, &[]))
-            .map(drop)
+        self.queues.submit(self.main_stream().id(), Op::Wait(event), None).map(drop)
     }
 
     /// Holds a stream of the application's until all work so far is done.
@@ -83,7 +80,7 @@ impl Scope {
         owner: Option<Owner>,
     ) -> Result<Buffer> {
         let main = self.main_stream().id();
-        let ready = self.queues.submit(main, Work::new(Op::Empty, Subject::Empty, &[]))?;
+        let ready = self.queues.submit(main, Op::Empty, None)?;
         self.queues.pin(ready);
         let buffer = Buffer::lent(
             self.new_id(),

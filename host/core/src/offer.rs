@@ -8,7 +8,7 @@ use warpcell_device::{self as device, Geometry, Result, ensure, error};
 use warpcell_ptx::{self as ptx, Signature};
 
 use crate::library::Parsed;
-use crate::{Argument, Kernel, Scope, choices, find_kernel, quoted};
+use crate::{Argument, find_kernel};
 
 /// Says why a launch is refused.
 pub type Guard = Box<dyn Fn(&Request<'_>) -> Result<(), String> + Send + Sync>;
@@ -192,20 +192,5 @@ impl Offer {
         guard(&Request { geometry, parameters, arguments }).map_err(|reason| {
             error!(InvalidArgument, "the application refuses this launch: {reason}")
         })
-    }
-}
-
-impl Scope {
-    pub fn offered(&mut self, name: &str) -> Result<Kernel> {
-        let position =
-            self.offers.iter().position(|offer| offer.name == name).ok_or_else(|| {
-                let hint = choices(name, self.offers.iter().map(|offer| offer.name.as_str()));
-                error!(NotFound, "the application offers no kernel {}; {hint}", quoted(name))
-            })?;
-        if let Some(known) = self.offered.get(&position) {
-            return Ok(known.clone());
-        }
-        let kernel = self.take_offer(self.offers[position].clone())?;
-        Ok(self.offered.entry(position).or_insert(kernel).clone())
     }
 }

@@ -8,10 +8,9 @@ use std::time::Duration;
 use std::{mem, thread};
 
 use smallvec::SmallVec;
-use warpcell_device::{self as device, Block, Code, Op, Result, Tenant, Watch, error};
+use warpcell_device::{self as device, Block, Code, Op, QueueTime, Result, Tenant, Watch, error};
 
-use crate::work::Subject;
-use crate::{Charge, Work};
+use crate::Charge;
 
 /// Takes the parts done and their total.
 pub type ProgressSink = Arc<dyn Fn(u64, u64) + Send + Sync>;
@@ -36,13 +35,15 @@ impl Point {
     }
 }
 
+/// Any object, held only so that it lives.
+pub(crate) type Keeper = Arc<dyn Send + Sync>;
+
 /// What must outlive a piece of queued work.
 #[expect(dead_code, reason = "these are only held, then dropped")]
-#[expect(clippy::large_enum_variant, reason = "the large one is the common one")]
 pub(crate) enum Held {
-    Work(Work),
+    Op(Op, Option<Keeper>),
     Block(Arc<Block>),
-    Shared(Arc<dyn Send + Sync>),
+    Shared(Keeper),
 }
 
 #[derive(Default)]
@@ -166,9 +167,9 @@ impl Queues {
         submitted.map(|()| point)
     }
 
-    pub fn submit(&mut self, id: u64, work: Work) -> Result<Point> {
-        self.run(id, work.op.weight(), Held::Work(work), |stream, held, watch| match held {
-            Held::Work(work) => stream.submit(&work.op, watch),
+    pub fn submit(&mut self, id: u64, op: Op, keeper: Option<Keeper>) -> Result<Point> {
+        self.run(id, op.weight(), Held::Op(op, keeper), |stream, held, watch| match held {
+            Held::Op(op, _) => stream.submit(op, watch),
             _ => Ok(()),
         })
     }
@@ -177,11 +178,11 @@ impl Queues {
     pub fn allocate(
         &mut self,
         id: u64,
-        bulk: u32,
+        zeroing: QueueTime,
         allocate: impl FnOnce(&mut dyn device::Stream, &Watch) -> Result<Block>,
     ) -> Result<(Arc<Block>, Point)> {
         let index = self.index(id)?;
-        let point = self.admit(index, bulk.saturating_add(1))?;
+        let point = self.admit(index, zeroing.saturating_add(1))?;
         let block = Arc::new(allocate(self.queues[index].stream.as_mut(), &self.watch)?);
         let batch = self.queues[index].open.get_or_insert_default();
         batch.held.push(Held::Block(block.clone()));
@@ -251,8 +252,8 @@ impl Queues {
             other.close_batch()?;
         }
         if let Some((_, mark)) = other.closed.iter().find(|(b, _)| b.number == point.batch) {
-            let wait = Work::new(Op::Wait(mark.clone()), Subject::Empty, &[]);
-            self.submit(id, wait)?;
+            let wait = Op::Wait(mark.clone());
+            self.submit(id, wait, None)?;
         }
         let mut follows = mem::take(&mut self.queues[index].follows);
         follows.retain(|known| known.queue != point.queue && self.find(known.queue).is_some());

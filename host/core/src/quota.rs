@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use warpcell_device::{Error, Kind, Result, error};
 
-use crate::{Policy, Pool, Size};
+use crate::{Policy, Size};
 
 pub struct Meter {
     used: AtomicU64,
@@ -116,6 +116,36 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         self.meter.subtract(self.amount);
+    }
+}
+
+/// An instance's use of one kind of memory.
+#[derive(Clone)]
+pub struct Pool {
+    /// All that is charged, with what only queued work still holds.
+    pub(crate) reserved: Arc<Meter>,
+    pub(crate) used: Arc<Meter>,
+}
+
+impl Pool {
+    fn new(reserved: Arc<Meter>) -> Self {
+        Self { reserved, used: Meter::total() }
+    }
+
+    pub fn statistic(&self, name: &str) -> Option<u64> {
+        match name {
+            "used" => Some(self.used.used()),
+            "used-peak" => Some(self.used.peak()),
+            "reserved" => Some(self.reserved.used()),
+            "reserved-peak" => Some(self.reserved.peak()),
+            "limit" => Some(self.reserved.limit()),
+            _ => None,
+        }
+    }
+
+    pub fn reset_peaks(&self) {
+        self.used.reset_peak();
+        self.reserved.reset_peak();
     }
 }
 

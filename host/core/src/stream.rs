@@ -9,7 +9,7 @@ use warpcell_device::{Result, ensure, error};
 use crate::graph::Recorder;
 use crate::observe::Step;
 use crate::queue::{Point, QueueKey};
-use crate::usage::launches_in;
+use crate::usage::LaunchCount;
 use crate::work::Subject;
 use crate::{Buffer, NodeId, Scope, Work};
 
@@ -84,16 +84,18 @@ impl Scope {
         // The operation holds the blocks. The allocations go as soon as the plugin drops them.
         let buffers = mem::take(&mut work.buffers);
         self.use_on(queue, &buffers, |scope| {
-            scope.count_launches(launches_in(&work.op));
+            scope.count_launches(LaunchCount::of(&work.op));
             if let Subject::Record(event) = &work.subject {
                 event.set_recorded();
             }
             if !scope.goes_stepwise() {
                 scope.note_step(queue, Step::Work(&work, &work.op, None));
-                return scope.queues.submit(queue, work);
+                let (op, keeper) = work.into_queued();
+                return scope.queues.submit(queue, op, keeper);
             }
             let step = Step::Work(&work, &work.op, None);
-            scope.take_live_step(queue, step, |scope| scope.queues.submit(queue, work.clone()))
+            let (op, keeper) = work.clone().into_queued();
+            scope.take_live_step(queue, step, |scope| scope.queues.submit(queue, op, keeper))
         })
     }
 

@@ -5,47 +5,10 @@ use std::ops::Range;
 use warpcell_device::{Kind, Result, View, ensure};
 use warpcell_ptx::fence::Reach;
 
-use crate::{Buffer, Scope, Stream};
+use crate::{Buffer, Fields, Scope, Stream};
 
 /// With those of the tables that it points to. Each launch looks at them all.
 const MAX_VIEWS: usize = 4096;
-const POINTER_BYTES: usize = 8;
-
-/// Bytes, and the offsets in them at which to write pointers.
-#[derive(Clone)]
-pub struct Fields<'a> {
-    pub bytes: &'a [u8],
-    pub pointers: Vec<(u32, &'a Buffer)>,
-}
-
-impl Fields<'_> {
-    /// `out` is as long as the bytes.
-    pub(crate) fn write(&self, out: &mut [u8]) -> Result<()> {
-        out.copy_from_slice(self.bytes);
-        let (size, mut first_free) = (out.len(), 0);
-        for (offset, buffer) in &self.pointers {
-            let at = *offset as usize;
-            ensure!(
-                at.is_multiple_of(POINTER_BYTES),
-                Misaligned,
-                "a pointer cannot lie at offset {at}"
-            );
-            ensure!(
-                at >= first_free,
-                InvalidArgument,
-                "the offsets of pointers must rise, and {at} does not"
-            );
-            ensure!(
-                at < size / POINTER_BYTES * POINTER_BYTES,
-                OutOfBounds,
-                "a pointer at offset {at} does not fit in {size} bytes"
-            );
-            first_free = at + POINTER_BYTES;
-            out[at..first_free].copy_from_slice(&buffer.for_reading()?.address().to_le_bytes());
-        }
-        Ok(())
-    }
-}
 
 pub(crate) struct Table {
     pub members: Vec<Buffer>,

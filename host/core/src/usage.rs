@@ -24,21 +24,41 @@ pub struct Usage {
     pub downloaded_bytes: u64,
 }
 
-/// All launches, and the checked ones.
-pub(crate) fn launches_in(op: &Op) -> [u64; 2] {
-    if let Op::Launch(launch) = op { [1, launch.is_checked.into()] } else { [0; 2] }
+/// How many launches some work holds.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LaunchCount {
+    all: u64,
+    with_checks: u64,
+}
+
+impl LaunchCount {
+    pub fn of(op: &Op) -> Self {
+        let Op::Launch(launch) = op else { return Self::default() };
+        Self { all: 1, with_checks: launch.has_checks().into() }
+    }
+
+    pub fn add(&mut self, op: &Op) {
+        let more = Self::of(op);
+        (self.all, self.with_checks) = (self.all + more.all, self.with_checks + more.with_checks);
+    }
+
+    /// Takes back an operation that was added.
+    pub fn remove(&mut self, op: &Op) {
+        let less = Self::of(op);
+        (self.all, self.with_checks) = (self.all - less.all, self.with_checks - less.with_checks);
+    }
 }
 
 impl Scope {
-    /// Of the running call, or the last one.
+    /// What the running call has used so far, or what the last one did.
     pub fn usage(&self) -> Usage {
         let wall_time =
             if self.is_in_call() { self.watch().elapsed() } else { self.usage.wall_time };
         Usage { wall_time, peak_device_bytes: self.quotas.accounted.peak(), ..self.usage }
     }
 
-    pub(crate) fn count_launches(&mut self, [all, checked]: [u64; 2]) {
-        self.usage.launches += all;
-        self.usage.checked_launches += checked;
+    pub(crate) fn count_launches(&mut self, count: LaunchCount) {
+        self.usage.launches += count.all;
+        self.usage.checked_launches += count.with_checks;
     }
 }

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use warpcell_device::{Branching, Location, Op};
 
 use crate::graph::Body;
+use crate::queue::Keeper;
 use crate::{Buffer, Event, Kernel, Layout};
 
 /// An operation with the objects that it was made from, which it keeps alive and charged.
@@ -69,6 +70,16 @@ impl Work {
         }
     }
 
+    /// The operation alone, with what must stay charged while it is queued: its kernel.
+    pub(crate) fn into_queued(self) -> (Op, Option<Keeper>) {
+        let keeper = if let Subject::Kernel(kernel) = self.subject {
+            Some(kernel.into_keeper())
+        } else {
+            None
+        };
+        (self.op, keeper)
+    }
+
     /// The graphs inside it.
     pub(crate) fn bodies(&self) -> &[Arc<Body>] {
         match &self.subject {
@@ -80,7 +91,8 @@ impl Work {
 
     /// Roughly the bytes that it takes beyond a plain node's.
     pub(crate) fn footprint(&self) -> usize {
-        let params = if let Op::Launch(launch) = &self.op { launch.params.len() } else { 0 };
+        let params =
+            if let Op::Launch(launch) = &self.op { launch.checked().params.len() } else { 0 };
         params + self.buffers.len() * 128
     }
 }

@@ -67,7 +67,7 @@ fn run(op: &Op, shared: &Shared) -> Result<()> {
         return Ok(());
     }
     match op {
-        Op::Launch(launch) => return crate::launch::run(launch, shared),
+        Op::Launch(launch) => return crate::launch::run(launch.checked(), shared),
         Op::Copy { target, source } => {
             let (to, from) = (&CpuMemory::of(&target.view)?.ram, &CpuMemory::of(&source.view)?.ram);
             for (row, at, size) in slices(target, shared) {

@@ -4,7 +4,10 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use warpcell_device::{Access, Capability, Code, Error, Kind, Launch, Result, Touch, downcast};
+use warpcell_device::{
+    Access, Capability, CheckedLaunch, Code, Error, GrantedView, Kind, Launch, QueueTime, Result,
+    Touch, downcast,
+};
 
 use crate::interpreter::{self, Fault, FaultKind, Grant, Run, TouchKind};
 use crate::memory::CpuMemory;
@@ -12,11 +15,28 @@ use crate::module::CpuKernel;
 use crate::paging::Side;
 use crate::tenant::Shared;
 
-pub(crate) fn run(launch: &Launch, shared: &Shared) -> Result<()> {
+/// The interpreter needs nothing beyond what core has checked.
+pub(crate) struct CpuLaunch(pub CheckedLaunch);
+
+impl Launch for CpuLaunch {
+    fn checked(&self) -> &CheckedLaunch {
+        &self.0
+    }
+
+    fn time_without_polls(&self) -> QueueTime {
+        0
+    }
+
+    fn has_checks(&self) -> bool {
+        true
+    }
+}
+
+pub(crate) fn run(launch: &CheckedLaunch, shared: &Shared) -> Result<()> {
     carry_out(launch, shared, |kernel, run| kernel.code.run(run))
 }
 
-pub(crate) fn examine(launch: &Launch, shared: &Shared) -> Result<Vec<Touch>> {
+pub(crate) fn examine(launch: &CheckedLaunch, shared: &Shared) -> Result<Vec<Touch>> {
     carry_out(launch, shared, |kernel, run| {
         let mut lines: HashMap<u32, Arc<str>> = HashMap::new();
         let describe = |interpreter::Touch { grant, range, kind, line, location }| {
@@ -35,12 +55,12 @@ pub(crate) fn examine(launch: &Launch, shared: &Shared) -> Result<Vec<Touch>> {
 
 /// A launch that was stopped gives the default.
 fn carry_out<T: Default>(
-    launch: &Launch,
+    launch: &CheckedLaunch,
     shared: &Shared,
     how: impl FnOnce(&CpuKernel, Run) -> Result<T, Fault>,
 ) -> Result<T> {
-    let mut grants = Vec::with_capacity(launch.grants.len());
-    for warpcell_device::Grant { view, param } in &launch.grants {
+    let mut grants = Vec::with_capacity(launch.views.len());
+    for GrantedView { view, param } in &launch.views {
         let memory = CpuMemory::of(view)?;
         if view.block.kind == Kind::Managed && !shared.info.has(Capability::ConcurrentManagedAccess)
         {
@@ -67,7 +87,7 @@ fn carry_out<T: Default>(
         residue: 0,
     };
     let outcome = how(downcast(launch.kernel.as_ref() as &dyn Any)?, run);
-    for grant in &launch.grants {
+    for grant in &launch.views {
         CpuMemory::of(&grant.view)?.count_kernel_touches();
     }
     outcome.or_else(|fault| {

@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
-use warpcell_device::{Admitted, Footprint, Info, Kernel, Module, Result, Watch, error};
+use warpcell_device::{
+    Admitted, CheckedLaunch, Footprint, Info, Kernel, Latitude, Launch, Module, Result, Watch,
+    error,
+};
 use warpcell_ptx as ptx;
 
 use crate::interpreter::{Code, Program};
+use crate::launch::CpuLaunch;
 use crate::tenant::handle_of;
 
 pub(crate) struct CpuModule {
@@ -48,6 +52,10 @@ pub(crate) struct CpuKernel {
 impl Kernel for CpuKernel {
     fn handle(&self) -> u64 {
         handle_of(self)
+    }
+
+    fn finish(&self, launch: CheckedLaunch, _: Latitude, _: &Watch) -> Result<Arc<dyn Launch>> {
+        Ok(Arc::new(CpuLaunch(launch)))
     }
 
     fn max_threads_per_block(&self) -> u32 {

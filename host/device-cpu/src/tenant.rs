@@ -114,7 +114,7 @@ impl Tenant for CpuTenant {
         Ok(Arc::new(CpuExecutable::new(nodes)))
     }
 
-    fn examine(&self, launch: &Launch) -> Result<Vec<Touch>> {
-        crate::launch::examine(launch, &self.0)
+    fn examine(&self, launch: &dyn Launch) -> Result<Vec<Touch>> {
+        crate::launch::examine(launch.checked(), &self.0)
     }
 }

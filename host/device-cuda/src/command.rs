@@ -13,9 +13,8 @@ use warpcell_device::{
 use crate::code::{Function, Loaded};
 use crate::driver::Raw;
 use crate::event::CudaEvent;
-use crate::fenced::Bound;
 use crate::gpu::Gpu;
-use crate::kernel::{CudaKernel, KernelCode};
+use crate::launch::CudaLaunch;
 
 /// The driver refuses pitches that do not fit in an `int`.
 const MAX_PITCH: u64 = i32::MAX as u64;
@@ -104,19 +103,10 @@ pub(crate) struct KernelCall {
 }
 
 impl KernelCall {
-    pub fn new(launch: &Launch) -> Result<Self> {
-        let kernel = downcast::<CudaKernel>(launch.kernel.as_ref() as &dyn Any)?;
-        let (function, geometry, params) = match (&kernel.code, &launch.bound) {
-            (KernelCode::Trusted(function), _) => (function, launch.geometry, &launch.params[..]),
-            (KernelCode::Fenced(_), Some(bound)) => {
-                let bound = downcast::<Bound>(bound.as_ref())?;
-                (bound.function(), bound.geometry, &bound.params[..])
-            }
-            (KernelCode::Fenced(_), None) => {
-                return Err(error!(DeviceError, "the launch has not been bound"));
-            }
-        };
-        Ok(Self { function: function.raw, geometry, params: SmallVec::from_slice(params) })
+    pub fn new(launch: &dyn Launch) -> Result<Self> {
+        let launch = downcast::<CudaLaunch>(launch as &dyn Any)?;
+        let params = SmallVec::from_slice(launch.params());
+        Ok(Self { function: launch.function(), geometry: launch.geometry(), params })
     }
 
     /// The pointers in the node's parameters are valid only inside `apply`.
@@ -171,7 +161,7 @@ impl Command {
     pub fn new(gpu: &Gpu, op: &Op, place: Place) -> Result<Self> {
         Ok(match op {
             Op::Empty => Self::Empty,
-            Op::Launch(launch) => Self::Kernel(KernelCall::new(launch)?),
+            Op::Launch(launch) => Self::Kernel(KernelCall::new(launch.as_ref())?),
             Op::Copy { target, source } => Self::copy(gpu, target.into(), source.into(), place)?,
             Op::Fill { target, pattern } => Self::fill(gpu, target.into(), *pattern, place)?,
             Op::Record(event) => Self::Record(CudaEvent::raw_of(event.as_ref())?),

@@ -3,22 +3,20 @@
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use smallvec::SmallVec;
-use warpcell_device::{
-    Error, Geometry, Kind, Label, Latitude, Launch, Result, Vetted, View, Watch, ensure, error,
-};
-use warpcell_ptx::fence::abi::MAILBOX_BYTES;
-use warpcell_ptx::fence::{Breach, Grant, Instance, Reach, Target};
+use warpcell_device::{CheckedLaunch, Kind, Latitude, Result, Vetted, Watch, error};
+use warpcell_ptx::fence::{Instance, Reach};
 
-use crate::code::Function;
-use crate::mailbox::Mailbox;
+use crate::gpu::Gpu;
+use crate::launch::{CudaLaunch, FencedCode, grant, grants_of};
 use crate::module::CudaModule;
-use crate::variants::{Chosen, Compiled, FAR_MEMORY_FACTOR, Request, Variants};
+use crate::variants::{Chosen, Compiled, FAR_MEMORY_FACTOR, LaunchFacts, Variants};
 
 pub(crate) struct Fence {
     pub variants: Arc<Variants>,
     module: Arc<CudaModule>,
     instance: Instance,
+    /// The instance's own limit on a thread's local memory. Others that share the variants may have another.
+    max_local_bytes: u64,
 }
 
 /// The kernels that an instance has asked for, as long as they may lack code for some launch.
@@ -34,11 +32,11 @@ impl Uncompiled {
 
     /// A module load waits for every running kernel. So before one starts that may wait for a later one, each
     /// that could follow gets code for any launch.
-    fn compile_all(&self, watch: &Watch) -> Result<()> {
+    fn compile_all(&self, max_local_bytes: u64, watch: &Watch) -> Result<()> {
         let all = std::mem::take(&mut *self.0.lock());
         for variants in all.iter().filter_map(Weak::upgrade) {
             // One that does not compile fails at its own launch.
-            if variants.fully_checked(watch).is_err() {
+            if variants.fully_checked(max_local_bytes, watch).is_err() {
                 watch.check()?;
             }
         }
@@ -46,132 +44,76 @@ impl Uncompiled {
     }
 }
 
-pub(crate) fn variants_of(vetted: &Vetted) -> Option<Arc<Variants>> {
-    vetted.compiled.get()?.clone().downcast().ok()
+/// The variants that this GPU has of a kernel, if any instance has asked for it.
+pub(crate) fn variants_of(vetted: &Vetted, gpu: &Gpu) -> Option<Arc<Variants>> {
+    vetted.compiled(gpu.context.id())
 }
 
 impl Fence {
     pub fn new(module: Arc<CudaModule>, vetted: &Vetted, max_local_bytes: u64) -> Result<Self> {
         let gpu = module.gpu;
-        ensure!(
-            gpu.info.compute_capability >= Target::OLDEST_ARCHITECTURE,
-            KernelRefused,
-            "the fence needs a GPU of compute capability 7.0 or more"
-        );
-        let compile = || Variants::new(gpu, vetted.kernel.clone(), max_local_bytes).map(Arc::new);
-        let variants = variants_of(vetted).map_or_else(compile, Ok)?;
-        vetted.compiled.get_or_init(|| variants.clone());
+        let first = || Variants::new(gpu, vetted.kernel.clone()).map(Arc::new);
+        let variants = variants_of(vetted, gpu).map_or_else(first, Ok)?;
+        vetted.keep_compiled(gpu.context.id(), variants.clone());
         let instance = module.mailbox.instance(module.statics()?, variants.template.prints())?;
         module.uncompiled.add(&variants);
-        Ok(Self { variants, module, instance })
+        Ok(Self { variants, module, instance, max_local_bytes })
     }
 
-    pub fn bind(&self, launch: &mut Launch, latitude: Latitude, watch: &Watch) -> Result<()> {
-        let grant = |view: &View, param| Grant {
-            address: view.address(),
-            len: view.size,
-            writable: view.writable,
-            param,
+    /// The variant with every check, which is compiled now if it has not been.
+    pub fn fully_checked(&self, watch: &Watch) -> Result<Arc<Compiled>> {
+        self.variants.fully_checked(self.max_local_bytes, watch)
+    }
+
+    /// Chooses the launch's code, and works out the fence's parameters.
+    pub fn finish(
+        &self,
+        launch: CheckedLaunch,
+        latitude: Latitude,
+        watch: &Watch,
+    ) -> Result<Arc<CudaLaunch>> {
+        let grants = grants_of(&launch);
+        let mut kinds = launch.views.iter().map(|granted| granted.view.block.kind);
+        let facts = LaunchFacts {
+            geometry: launch.geometry,
+            params: &launch.params,
+            grants: &grants,
+            has_far_memory: kinds.clone().any(|kind| kind != Kind::Device),
+            latitude,
+            max_local_bytes: self.max_local_bytes,
         };
-        let grants: SmallVec<_> =
-            launch.grants.iter().map(|it| grant(&it.view, it.param)).collect();
-        let directories: Vec<_> = launch.directories.iter().map(|view| grant(view, None)).collect();
-        let (geometry, has_far_memory) =
-            (launch.geometry, launch.grants.iter().any(|it| it.view.block.kind != Kind::Device));
-        let request =
-            Request { geometry, params: &launch.params, grants: &grants, has_far_memory, latitude };
-        let Chosen { compiled, proof, unstoppable_bulk } = self.variants.choose(&request, watch)?;
-        launch.is_checked = compiled.is_checked();
+        let Chosen { compiled, needs } = self.variants.choose(&facts, watch)?;
         if self.variants.may_wait_for_others(&compiled) {
-            self.module.uncompiled.compile_all(watch)?;
+            self.module.uncompiled.compile_all(self.max_local_bytes, watch)?;
         }
 
-        let dynamic_shared_bytes = geometry.shared_bytes;
         // Managed pages move to the GPU and stay there, but host memory is slow at every access.
-        let is_on_host = |kind| matches!(kind, Kind::Pinned(_) | Kind::Pageable);
-        let crosses_the_bus = launch.grants.iter().any(|it| is_on_host(it.view.block.kind));
-        let slowdown = if crosses_the_bus { FAR_MEMORY_FACTOR } else { 1 };
-        let reach =
-            Reach { grants: &grants, directories: &directories, dynamic_shared_bytes, slowdown };
-        let mailbox = &self.module.mailbox;
+        let crosses_the_bus = kinds.any(|kind| matches!(kind, Kind::Pinned(_) | Kind::Pageable));
+        let directories: Vec<_> = launch.directories.iter().map(|view| grant(view, None)).collect();
+        let reach = Reach {
+            grants: &grants,
+            directories: &directories,
+            dynamic_shared_bytes: launch.geometry.shared_bytes,
+            slowdown: if crosses_the_bus { FAR_MEMORY_FACTOR } else { 1 },
+        };
+        let (mailbox, proof) = (&self.module.mailbox, &needs.ideal.proof);
         let tag = compiled.fenced.can_fault().then(|| mailbox.new_tag());
-        let arguments = compiled.fenced.arguments(
-            &launch.params,
-            &reach,
-            &proof,
-            &self.instance,
-            tag.unwrap_or(0),
-        );
-        let arguments = arguments.map_err(|cause| error!(InvalidArgument, "{cause}"))?;
+        let arguments = (compiled.fenced)
+            .arguments(&launch.params, &reach, proof, &self.instance, tag.unwrap_or(0))
+            .map_err(|cause| error!(InvalidArgument, "{cause}"))?;
         if arguments.may_write_sink {
             mailbox.soil_sink();
         }
-        let bound = Arc::new(Bound {
+        let code = FencedCode {
             params: arguments.bytes,
-            geometry: Geometry {
-                shared_bytes: compiled.fenced.shared_bytes(dynamic_shared_bytes),
-                ..geometry
-            },
-            labels: launch
-                .grants
-                .iter()
-                .filter(|_| tag.is_some())
-                .map(|it| it.view.label.clone())
-                .collect(),
+            time_without_polls: if compiled.polls() { 0 } else { needs.longest_time },
             statics: self.instance.statics,
-            registration: tag.map(|tag| (mailbox.clone(), tag)),
             compiled,
-            grants,
-            dynamic_shared_bytes,
-        });
-        tag.into_iter().for_each(|tag| mailbox.register(tag, &bound));
-        launch.bound = Some(bound);
-        launch.unstoppable_bulk = unstoppable_bulk;
-        Ok(())
-    }
-}
-
-/// A launch as the driver gets it, with what a report of its fault needs.
-pub(crate) struct Bound {
-    pub params: Vec<u8>,
-    pub geometry: Geometry,
-    compiled: Arc<Compiled>,
-    grants: SmallVec<[Grant; 4]>,
-    labels: SmallVec<[Arc<Label>; 4]>,
-    dynamic_shared_bytes: u32,
-    statics: u64,
-    /// With its tag, if it can fault.
-    registration: Option<(Arc<Mailbox>, u32)>,
-}
-
-impl Bound {
-    pub fn function(&self) -> &Function {
-        &self.compiled.function
-    }
-
-    pub fn explain(&self, contents: &[u8; MAILBOX_BYTES]) -> Error {
-        let reach = Reach {
-            grants: &self.grants,
-            directories: &[],
-            dynamic_shared_bytes: self.dynamic_shared_bytes,
-            slowdown: 1,
         };
-        match self
-            .compiled
-            .fenced
-            .explain(contents, &reach, self.statics, &|index| self.labels[index].to_string())
-        {
-            Breach::Broke(rule, message) => Error::new(rule.into(), message),
-            Breach::FilledTheLog(culprit) => error!(
-                QuotaExceeded,
-                "{culprit}: kernels printed more at once than their buffer on the GPU holds; see also `limits.log`"
-            ),
+        let finished = CudaLaunch::fenced(launch, code);
+        if let Some(tag) = tag {
+            mailbox.register(tag, &finished);
         }
-    }
-}
-
-impl Drop for Bound {
-    fn drop(&mut self) {
-        self.registration.iter().for_each(|(mailbox, tag)| mailbox.forget(*tag));
+        Ok(finished)
     }
 }

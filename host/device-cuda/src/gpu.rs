@@ -69,7 +69,7 @@ pub unsafe fn open_context(handle: u64) -> Result<Arc<dyn Device>> {
 
 fn open_in(context: Context) -> Result<Arc<dyn Device>> {
     static OPENED: Mutex<BTreeMap<u64, &'static Gpu>> = Mutex::new(BTreeMap::new());
-    let gpu = match OPENED.lock().entry(context.raw() as u64) {
+    let gpu = match OPENED.lock().entry(context.id()) {
         Entry::Occupied(known) => *known.get(),
         Entry::Vacant(place) => *place.insert(Gpu::open(context)?),
     };
@@ -116,7 +116,7 @@ impl Device for CudaDevice {
     }
 
     fn context(&self) -> u64 {
-        self.0.context.raw() as u64
+        self.0.context.id()
     }
 
     fn stream(&self, priority: i32) -> Result<Box<dyn Stream>> {
@@ -152,20 +152,30 @@ impl Context {
         self.0.0
     }
 
-    /// Makes the context current for a while, and leaves the application's own as it was. Meanwhile the thread's
-    /// capture mode is relaxed: otherwise a query or an allocation of ours would spoil the application's captures.
-    pub fn enter(self) -> Result<Current> {
+    /// Its handle as a number, which tells it from other contexts.
+    pub fn id(self) -> u64 {
+        self.raw() as u64
+    }
+
+    /// Makes the context current for a while, and leaves the application's own as it was.
+    pub fn make_current(self) -> Result<Current> {
         // SAFETY: the context is never released, and the guard pops what is pushed.
         unsafe {
             let was_pushed = get!(cuCtxGetCurrent())? != self.raw();
             if was_pushed {
                 call!(cuCtxPushCurrent_v2(self.raw()))?;
             }
-            let mut current =
-                Current { was_pushed, capture_mode: RELAXED, _this_thread: PhantomData };
-            call!(cuThreadExchangeStreamCaptureMode(&mut current.capture_mode))?;
-            Ok(current)
+            Ok(Current { was_pushed, capture_mode: RELAXED, _this_thread: PhantomData })
         }
+    }
+
+    /// Makes the context current, and relaxes the thread's capture mode meanwhile. Otherwise a query or an
+    /// allocation of ours would spoil the application's captures.
+    pub fn enter(self) -> Result<Current> {
+        let mut current = self.make_current()?;
+        // SAFETY: the mode is exchanged with a local, and the guard puts it back.
+        unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut current.capture_mode)) }?;
+        Ok(current)
     }
 }
 

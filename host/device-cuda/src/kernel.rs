@@ -1,11 +1,14 @@
 //! A kernel as core sees it, fenced or trusted.
 
-use warpcell_device::{Footprint, Kernel, Latitude, Launch, Result, Watch};
+use std::sync::Arc;
+
+use warpcell_device::{CheckedLaunch, Footprint, Kernel, Latitude, Launch, Result, Watch};
 
 use crate::code::Function;
 use crate::driver::get;
 use crate::fenced::Fence;
 use crate::gpu::Gpu;
+use crate::launch::CudaLaunch;
 
 pub(crate) struct CudaKernel {
     pub gpu: &'static Gpu,
@@ -23,7 +26,7 @@ impl CudaKernel {
     fn function(&self, watch: &Watch) -> Result<Function> {
         match &self.code {
             KernelCode::Trusted(function) => Ok(function.clone()),
-            KernelCode::Fenced(fence) => Ok(fence.variants.fully_checked(watch)?.function.clone()),
+            KernelCode::Fenced(fence) => Ok(fence.fully_checked(watch)?.function.clone()),
         }
     }
 }
@@ -37,12 +40,16 @@ impl Kernel for CudaKernel {
         }
     }
 
-    fn bind(&self, launch: &mut Launch, latitude: Latitude, watch: &Watch) -> Result<()> {
-        launch.is_checked = false;
-        match &self.code {
-            KernelCode::Trusted(_) => Ok(()),
-            KernelCode::Fenced(fence) => fence.bind(launch, latitude, watch),
-        }
+    fn finish(
+        &self,
+        checked: CheckedLaunch,
+        latitude: Latitude,
+        watch: &Watch,
+    ) -> Result<Arc<dyn Launch>> {
+        Ok(match &self.code {
+            KernelCode::Trusted(function) => CudaLaunch::trusted(checked, function),
+            KernelCode::Fenced(fence) => fence.finish(checked, latitude, watch)?,
+        })
     }
 
     fn max_threads_per_block(&self) -> u32 {

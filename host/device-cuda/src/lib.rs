@@ -6,7 +6,6 @@
 mod assembler;
 mod code;
 mod command;
-mod courier;
 mod driver;
 mod event;
 mod fenced;
@@ -16,7 +15,7 @@ mod heap;
 mod info;
 mod janitor;
 mod kernel;
-
+mod launch;
 mod log;
 mod mailbox;
 mod managed;

@@ -1,7 +1,6 @@
 //! Pinned host memory through which the host and an instance's running work talk. Using it needs no
 //! driver call, which could be blocked.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -12,8 +11,8 @@ use warpcell_ptx::fence::Instance;
 use warpcell_ptx::fence::abi::{MAILBOX_BYTES, RECORD_BYTES, SINK_BYTES, mailbox};
 
 use crate::driver::{call, get};
-use crate::fenced::Bound;
 use crate::gpu::Gpu;
+use crate::launch::CudaLaunch;
 use crate::log::Ring;
 use crate::stream::CudaStream;
 
@@ -90,7 +89,28 @@ impl Mailboxes {
     }
 }
 
-/// Whatever queued work may use it holds it.
+/// The launches that can report a fault, by their tags. Core holds a launch until it has looked for its fault.
+#[derive(Default)]
+struct Suspects {
+    by_tag: foldhash::HashMap<u32, Weak<CudaLaunch>>,
+    /// How many were left when those that are gone were last swept out.
+    survivors: usize,
+}
+
+impl Suspects {
+    /// A sweep waits for this many more than twice the survivors, so that its cost for each launch is constant.
+    const SLACK: usize = 64;
+
+    fn add(&mut self, tag: u32, launch: &Arc<CudaLaunch>) {
+        if self.by_tag.len() >= 2 * self.survivors + Self::SLACK {
+            self.by_tag.retain(|_, launch| launch.strong_count() > 0);
+            self.survivors = self.by_tag.len();
+        }
+        self.by_tag.insert(tag, Arc::downgrade(launch));
+    }
+}
+
+/// One instance's mailbox. Whatever queued work may use it holds it.
 pub(crate) struct Mailbox {
     gpu: &'static Gpu,
     slot: Slot,
@@ -98,8 +118,7 @@ pub(crate) struct Mailbox {
     log: KernelLog,
     ring: OnceLock<Result<Ring>>,
     last_tag: AtomicU32,
-    /// By tag. Core holds a launch until it has looked for that launch's fault.
-    launches: Mutex<HashMap<u32, Weak<Bound>>>,
+    launches: Mutex<Suspects>,
     fault: OnceLock<Error>,
 }
 
@@ -136,12 +155,6 @@ impl Mailbox {
         self.words()[mailbox::STOP / 4].store(1, Ordering::SeqCst);
     }
 
-    /// Ends the instance for a failure of the host's.
-    pub fn fail(&self, error: Error) {
-        self.fault.get_or_init(|| error);
-        self.stop();
-    }
-
     pub fn instance(&self, statics: u64, prints: bool) -> Result<Instance> {
         let ring = prints
             .then(|| self.ring.get_or_init(|| Ring::new(self.gpu)).as_ref().map_err(Clone::clone));
@@ -165,12 +178,9 @@ impl Mailbox {
         self.last_tag.fetch_add(1, Ordering::Relaxed)
     }
 
-    pub fn register(&self, tag: u32, launch: &Arc<Bound>) {
-        self.launches.lock().insert(tag, Arc::downgrade(launch));
-    }
-
-    pub fn forget(&self, tag: u32) {
-        self.launches.lock().remove(&tag);
+    /// Lets a fault with this tag be explained, for as long as the launch lives.
+    pub fn register(&self, tag: u32, launch: &Arc<CudaLaunch>) {
+        self.launches.lock().add(tag, launch);
     }
 
     /// Passes on what kernels have printed, and gives the first rule that one broke.
@@ -181,17 +191,12 @@ impl Mailbox {
         }
         let explain = || {
             let contents = std::array::from_fn(|at| self.read(at).to_le_bytes()[at % 4]);
-            let launch = self.launches.lock().get(&self.read(mailbox::TAG)).and_then(Weak::upgrade);
-            launch.map_or_else(
-                || error!(Trap, "a kernel broke a rule"),
-                |launch| launch.explain(&contents),
-            )
+            let tag = self.read(mailbox::TAG);
+            let launch = self.launches.lock().by_tag.get(&tag).and_then(Weak::upgrade);
+            let explained = launch.and_then(|launch| launch.explain(&contents));
+            explained.unwrap_or_else(|| error!(Trap, "a kernel broke a rule"))
         };
-        if has_faulted {
-            Some(self.fault.get_or_init(explain).clone())
-        } else {
-            self.fault.get().cloned()
-        }
+        has_faulted.then(|| self.fault.get_or_init(explain).clone())
     }
 }
 

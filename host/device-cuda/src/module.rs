@@ -109,6 +109,7 @@ impl Module for CudaModule {
 
     fn is_ready(&self, kernel: &Vetted) -> bool {
         let needs_memory = self.has_statics() && self.statics.get().is_none();
-        !needs_memory && variants_of(kernel).is_some_and(|variants| !variants.template.prints())
+        !needs_memory
+            && variants_of(kernel, self.gpu).is_some_and(|variants| !variants.template.prints())
     }
 }

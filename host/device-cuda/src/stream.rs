@@ -12,12 +12,10 @@ use warpcell_device::{
 };
 
 use crate::command::{Area, Command, KernelCall, Place, copy_params};
-use crate::courier::Courier;
 use crate::driver::{self, Raw, attempt, call, get};
 use crate::event::CudaEvent;
 use crate::gpu::{Current, Gpu};
 use crate::graph::CudaExecutable;
-use crate::mailbox::Mailbox;
 use crate::managed::Range;
 use crate::memory::Allocation;
 use crate::staging::Staging;
@@ -140,16 +138,15 @@ pub(crate) struct CudaStream {
     lane: Lane,
     fate: Fate,
     staging: Staging,
-    courier: Courier,
 }
 
 impl CudaStream {
     /// For the host's own work.
     pub fn new(gpu: &'static Gpu) -> Result<Self> {
-        Self::open(gpu, 0, None)
+        Self::open(gpu, 0)
     }
 
-    pub fn open(gpu: &'static Gpu, priority: i32, mailbox: Option<Arc<Mailbox>>) -> Result<Self> {
+    pub fn open(gpu: &'static Gpu, priority: i32) -> Result<Self> {
         let spare = gpu.streams.spare.lock().entry(priority).or_default().pop();
         let raw = match spare {
             Some(raw) => raw,
@@ -158,26 +155,24 @@ impl CudaStream {
                 create(priority).inspect(|raw| gpu.streams.all.lock().push(*raw))?
             }
         };
-        Ok(Self::with(Lane { gpu, raw }, Fate::Spare { priority }, mailbox))
+        Ok(Self::with(Lane { gpu, raw }, Fate::Spare { priority }))
     }
 
     /// For the application.
     pub fn own(gpu: &'static Gpu, priority: i32) -> Result<Self> {
         let _current = gpu.context.enter()?;
-        Ok(Self::with(Lane { gpu, raw: create(priority)? }, Fate::Destroyed, None))
+        Ok(Self::with(Lane { gpu, raw: create(priority)? }, Fate::Destroyed))
     }
 
     pub fn foreign(gpu: &'static Gpu, handle: u64) -> Self {
-        Self::with(Lane { gpu, raw: Raw(handle as CUstream) }, Fate::LeftAlone, None)
+        Self::with(Lane { gpu, raw: Raw(handle as CUstream) }, Fate::LeftAlone)
     }
 
-    fn with(lane: Lane, fate: Fate, mailbox: Option<Arc<Mailbox>>) -> Self {
-        Self { lane, fate, staging: Staging::default(), courier: Courier::new(mailbox) }
+    fn with(lane: Lane, fate: Fate) -> Self {
+        Self { lane, fate, staging: Staging::default() }
     }
 
-    /// Comes before anything but a launch or a mark.
-    fn enter(&mut self) -> Result<Current> {
-        self.courier.end_run();
+    fn enter(&self) -> Result<Current> {
         self.lane.gpu.context.enter()
     }
 }
@@ -221,7 +216,9 @@ impl Stream for CudaStream {
     fn submit(&mut self, op: &Op, watch: &Watch) -> Result<()> {
         let Lane { gpu, raw } = self.lane;
         if let Op::Launch(launch) = op {
-            return self.courier.launch(self.lane, KernelCall::new(launch)?);
+            // A launch on a stream of ours spoils no capture, so it is spared the calls that relax the mode.
+            let _current = gpu.context.make_current()?;
+            return self.lane.launch(&KernelCall::new(launch.as_ref())?);
         }
         let _current = self.enter()?;
         match op {
@@ -261,20 +258,17 @@ impl Stream for CudaStream {
     }
 
     fn mark(&mut self) -> Result<Arc<dyn Event>> {
-        self.courier.settle();
         let _current = self.lane.gpu.context.enter()?;
         Ok(Arc::new(self.lane.mark()?))
     }
 
     fn rest(&mut self) {
-        self.courier.rest();
         self.staging = Staging::default();
     }
 }
 
 impl Drop for CudaStream {
     fn drop(&mut self) {
-        self.courier.settle();
         let Lane { gpu, raw } = self.lane;
         match self.fate {
             Fate::Spare { priority } => {

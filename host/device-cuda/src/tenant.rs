@@ -51,7 +51,7 @@ impl Tenant for CudaTenant {
     }
 
     fn stream(&self, priority: i32) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(CudaStream::open(self.gpu, priority, Some(self.mailbox.clone()))?))
+        Ok(Box::new(CudaStream::open(self.gpu, priority)?))
     }
 
     fn event(&self, flags: EventFlags) -> Result<Arc<dyn Event>> {

@@ -10,6 +10,7 @@ mod error;
 mod graph;
 mod info;
 mod insight;
+mod launch;
 mod lent;
 mod managed;
 mod memory;
@@ -17,6 +18,7 @@ mod op;
 mod pages;
 pub mod printf;
 mod traits;
+mod vetted;
 mod watch;
 
 pub use disk_cache::DiskCache;
@@ -24,13 +26,15 @@ pub use error::{Code, Error, Result, Status};
 pub use graph::{Branching, Conditional, Node};
 pub use info::{Capability, Info};
 pub use insight::{Access, PageCounts, Touch};
+pub use launch::{CheckedLaunch, Geometry, GrantedView, Latitude, Launch};
 pub use lent::{HostWords, Lent};
 pub use managed::{Advice, Location, Placement};
 pub use memory::{ALIGNMENT, Block, Kind, Label, View};
-pub use op::{Geometry, Grant, Launch, Migration, Op, Pattern, Rows};
+pub use op::{Migration, Op, Pattern, QueueTime, Rows};
 pub use pages::Pages;
 pub use traits::{
     Admitted, Device, Event, EventFlags, Executable, Footprint, ForeignKernel, Kernel, KernelLog,
-    Latitude, Memory, Module, Stream, Tenant, Vetted, downcast,
+    Memory, Module, Stream, Tenant, downcast,
 };
+pub use vetted::Vetted;
 pub use watch::{Alarm, Cancel, Watch};

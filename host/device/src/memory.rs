@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Memory, Result, error};
+use crate::{Memory, QueueTime, Result, error};
 
 /// Every allocation starts at a multiple of this.
 pub const ALIGNMENT: u64 = 256;
@@ -29,9 +29,8 @@ impl Kind {
         }
     }
 
-    /// The [bulk](crate::Op::bulk) of moving this many bytes, which for all but device memory may
-    /// cross the bus.
-    pub fn bulk(self, bytes: u64) -> u32 {
+    /// How long moving this many bytes takes. For all but device memory they may cross the bus.
+    pub fn time_to_move(self, bytes: u64) -> QueueTime {
         let unit = if self == Self::Device { 64 << 20 } else { 1 << 20 };
         u32::try_from(bytes / unit).unwrap_or(u32::MAX)
     }

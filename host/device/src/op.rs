@@ -1,53 +1,11 @@
 //! The operations that a stream runs and a graph holds.
 
-use std::any::Any;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use crate::{CheckedLaunch, Conditional, Event, Launch, Location, View};
 
-use crate::{Conditional, Event, Kernel, Location, View};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Geometry {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub shared_bytes: u32,
-}
-
-impl Geometry {
-    /// Its blocks, each counted once more for every 512 threads and 32 KiB of shared memory. Each of these
-    /// takes an H200 about a nanosecond, even when it only starts and exits.
-    pub fn weighted_blocks(&self, static_shared_bytes: u64) -> u128 {
-        let volume = |sizes: [u32; 3]| sizes.into_iter().map(u128::from).product::<u128>();
-        let shared = u128::from(static_shared_bytes) + u128::from(self.shared_bytes);
-        volume(self.grid).saturating_mul(1 + volume(self.block) / 512 + (shared >> 15))
-    }
-}
-
-#[derive(Clone)]
-pub struct Launch {
-    pub kernel: Arc<dyn Kernel>,
-    pub geometry: Geometry,
-    /// All parameters, at the offsets of the kernel's signature.
-    pub params: SmallVec<[u8; 64]>,
-    /// What the kernel may touch.
-    pub grants: SmallVec<[Grant; 4]>,
-    /// The [directories](warpcell_ptx::fence::Reach) of its pointer tables.
-    pub directories: Vec<View>,
-    /// What [`Kernel::bind`] made of it.
-    pub bound: Option<Arc<dyn Any + Send + Sync>>,
-    /// The [bulk](Op::bulk) of its threads, if they never look at the stop flag.
-    pub unstoppable_bulk: u32,
-    /// Whether its code still checks an access, or polls in a loop.
-    pub is_checked: bool,
-}
-
-#[derive(Clone)]
-pub struct Grant {
-    pub view: View,
-    /// The offset of its pointer among the parameters. If none, it is in a pointer table.
-    pub param: Option<u32>,
-}
+/// Device time as a queue counts it, in units of about 30 µs.
+pub type QueueTime = u32;
 
 /// One, two, four or eight bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,11 +62,10 @@ impl Migration {
 }
 
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "the large one is the common one")]
 pub enum Op {
     /// Only orders other work. Operations on no bytes become this.
     Empty,
-    Launch(Launch),
+    Launch(Arc<dyn Launch>),
     Copy {
         target: Rows,
         source: Rows,
@@ -130,7 +87,7 @@ impl Op {
     /// prefetches (H200, CUDA 13.0).
     pub fn slots(&self) -> u32 {
         match self {
-            Self::Launch(launch) => 1 + (launch.params.len() / 4096) as u32,
+            Self::Launch(launch) => 1 + (launch.checked().params.len() / 4096) as u32,
             Self::Migrate(Migration { discard, prefetch }) => {
                 16 * (discard.len().min(1) + prefetch.len().min(Migration::UNBATCHED_RUN)) as u32
             }
@@ -144,27 +101,30 @@ impl Op {
 
     /// What it counts against a queue's limit.
     pub fn weight(&self) -> u32 {
-        self.slots().saturating_add(self.bulk())
+        self.slots().saturating_add(self.unstoppable_time())
     }
 
-    /// How long it takes even when its instance is stopped, in units of about 30 µs: copies cannot
-    /// be interrupted, and blocks that only exit still have to start.
-    pub fn bulk(&self) -> u32 {
-        let of = |view: &View| view.block.kind.bulk(view.size);
+    /// How long it takes even when its instance is stopped: copies cannot be interrupted, and blocks that
+    /// only exit still have to start.
+    pub fn unstoppable_time(&self) -> QueueTime {
+        let of = |view: &View| view.block.kind.time_to_move(view.size);
         match self {
-            Self::Launch(launch) => u32::try_from(
-                launch.geometry.weighted_blocks(launch.kernel.static_shared_bytes()) >> 15,
-            )
-            .unwrap_or(u32::MAX)
-            .saturating_add(launch.unstoppable_bulk),
+            Self::Launch(launch) => {
+                let CheckedLaunch { geometry, kernel, .. } = launch.checked();
+                let nanoseconds = geometry.weighted_blocks(kernel.static_shared_bytes());
+                let starting = QueueTime::try_from(nanoseconds >> 15).unwrap_or(QueueTime::MAX);
+                starting.saturating_add(launch.time_without_polls())
+            }
             Self::Copy { target, source } => of(&target.view).max(of(&source.view)),
             Self::Fill { target, .. } => of(&target.view),
             Self::Migrate(migration) => {
                 migration.prefetch.iter().map(|(view, _)| of(view)).fold(0, u32::saturating_add)
             }
-            Self::Conditional(Conditional { bodies, .. }) => {
-                bodies.iter().flatten().map(|node| node.op.bulk()).fold(0, u32::saturating_add)
-            }
+            Self::Conditional(Conditional { bodies, .. }) => bodies
+                .iter()
+                .flatten()
+                .map(|node| node.op.unstoppable_time())
+                .fold(0, u32::saturating_add),
             Self::Empty | Self::Record(_) | Self::Wait(_) => 0,
         }
     }

@@ -2,15 +2,14 @@
 //! except those that say so, which core calls on a thread that it can abandon.
 
 use std::any::Any;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use warpcell_ptx::Verified;
 
 use crate::{
-    Advice, Error, Info, Kind, Launch, Lent, Location, Node, Op, PageCounts, Placement, Result,
-    Touch, View, Watch, error,
+    Advice, CheckedLaunch, Error, Info, Kind, Latitude, Launch, Lent, Location, Node, Op,
+    PageCounts, Placement, Result, Touch, Vetted, View, Watch, error,
 };
 
 /// Takes what kernels print.
@@ -52,7 +51,7 @@ fn no_foreign_objects(handle: u64) -> Error {
 
 pub struct ForeignKernel {
     pub kernel: Arc<dyn Kernel>,
-    /// If the driver tells.
+    /// The kernel's name, if the driver tells.
     pub name: Option<String>,
 }
 
@@ -83,7 +82,7 @@ pub trait Tenant: Send + Sync {
 
     /// Runs a launch at once, and looks for races and unwritten reads inside it. Only for a device that
     /// [can](Device::can_examine).
-    fn examine(&self, _launch: &Launch) -> Result<Vec<Touch>> {
+    fn examine(&self, _launch: &dyn Launch) -> Result<Vec<Touch>> {
         Err(error!(Unsupported, "this device cannot look inside a kernel"))
     }
 }
@@ -142,7 +141,7 @@ pub trait Event: Any + Send + Sync {
 }
 
 pub trait Memory: Any + Send + Sync {
-    /// As kernels see it.
+    /// Its address as kernels see it.
     fn address(&self) -> u64;
 
     /// Where the application finds it, and whether that is plain host memory whatever its kind.
@@ -171,13 +170,6 @@ pub trait Memory: Any + Send + Sync {
     }
 }
 
-/// A verified kernel, which all instances of a plugin share.
-pub struct Vetted {
-    pub kernel: Arc<Verified>,
-    /// What the device has made of it, if that holds nothing of an instance's.
-    pub compiled: OnceLock<Arc<dyn Any + Send + Sync>>,
-}
-
 /// The two ways in which a kernel reaches a device.
 pub enum Admitted {
     /// The device confines it.
@@ -187,7 +179,7 @@ pub enum Admitted {
 }
 
 pub trait Module: Send + Sync {
-    /// Of the module as it was given, with no fence. May block as a load does.
+    /// The handle of the module as it was given, with no fence. May block as a load does.
     fn handle(&self) -> Result<u64>;
 
     /// Prepares a kernel of this module. May block for as long as any kernel of the process runs.
@@ -201,21 +193,10 @@ pub trait Module: Send + Sync {
     }
 }
 
-/// What a device may do to make a launch faster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Latitude {
-    /// It keeps every check and every poll.
-    NoProofs,
-    /// It may use a proof to choose among the code that it has. It compiles only if none of that serves.
-    ReadyCode,
-    /// It may also compile a variant for the launch's proof.
-    MayCompile,
-}
-
 /// What one thread of a compiled kernel takes.
 #[derive(Clone, Copy, Debug)]
 pub struct Footprint {
-    /// With what the compiler spills.
+    /// Its local memory, with what the compiler spills.
     pub local_bytes: u64,
     pub registers: Option<u32>,
 }
@@ -223,17 +204,20 @@ pub struct Footprint {
 pub trait Kernel: Any + Send + Sync {
     fn handle(&self) -> u64;
 
-    /// Does once what a launch needs, however often it then runs.
-    fn bind(&self, _launch: &mut Launch, _latitude: Latitude, _watch: &Watch) -> Result<()> {
-        Ok(())
-    }
+    /// Does once what a launch of this kernel needs, however often it then runs.
+    fn finish(
+        &self,
+        launch: CheckedLaunch,
+        latitude: Latitude,
+        watch: &Watch,
+    ) -> Result<Arc<dyn Launch>>;
 
-    /// What its registers allow.
+    /// The largest block that its registers allow.
     fn max_threads_per_block(&self) -> u32;
 
     fn static_shared_bytes(&self) -> u64;
 
-    /// That of the code that can run any launch. Asking compiles that code, if the device has put it off.
+    /// The footprint of the code that can run any launch. Asking compiles that code, if the device has put it off.
     fn footprint(&self, watch: &Watch) -> Result<Footprint>;
 
     /// The host memory that preparing it took, beyond its module's.

@@ -1,12 +1,8 @@
 //! The public error.
 
 use std::fmt;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
 
-use warpcell_core::Size;
-use warpcell_device::{self as inner, Code, Status};
+use warpcell_device::{self as inner, Status};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -59,23 +55,4 @@ impl From<inner::Error> for Error {
     fn from(error: inner::Error) -> Self {
         Self(error)
     }
-}
-
-/// Reads a file of at most `limit` bytes, or fails with `code`.
-pub(crate) fn read_file(path: &Path, limit: u64, code: Code) -> inner::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(limit.saturating_add(1)).read_to_end(&mut bytes))
-        .map_err(|cause| {
-            let code = if cause.kind() == io::ErrorKind::NotFound { Code::NotFound } else { code };
-            inner::Error::new(code, format!("cannot be read: {cause}"))
-        })?;
-    if bytes.len() as u64 > limit {
-        let hint = if code == Code::BadPlugin { " (`limits.plugin`)" } else { "" };
-        return Err(inner::Error::new(
-            code,
-            format!("larger than the limit of {}{hint}", Size(limit)),
-        ));
-    }
-    Ok(bytes)
 }

@@ -9,21 +9,21 @@ use tracing::field::Empty;
 use warpcell_core::{choices, quoted};
 use warpcell_device::{self as inner, error};
 
-use crate::guest::Running;
-use crate::{Call, Output, Pending, Plugin, Result, Stream, Usage};
+use crate::wasm::Running;
+use crate::{Call, Output, Pending, Result, Stream, Usage};
 
 /// A plugin's running copy, with its own memory and quotas. Two instances are strangers, even of
 /// one plugin. Dropping it frees all that it holds.
 pub struct Instance {
     entries: Vec<String>,
-    plugin: Arc<str>,
+    plugin_sha256: Arc<str>,
     state: State,
-    /// With the thread that finishes a started call.
+    /// The thread that finishes a started call. It has the state meanwhile.
     away: Option<JoinHandle<State>>,
 }
 
 struct State {
-    /// Or why it has ended.
+    /// The running code, or why the instance has ended.
     running: inner::Result<Running>,
     last_usage: Usage,
 }
@@ -65,9 +65,9 @@ impl State {
 }
 
 impl Instance {
-    pub(crate) fn new(plugin: &Plugin, running: Running, entries: Vec<String>) -> Self {
+    pub(crate) fn new(plugin_sha256: Arc<str>, running: Running, entries: Vec<String>) -> Self {
         let state = State { running: Ok(running), last_usage: Usage::default() };
-        Self { entries, plugin: plugin.sha256.clone(), state, away: None }
+        Self { entries, plugin_sha256, state, away: None }
     }
 
     /// The names of its entries.
@@ -146,7 +146,7 @@ impl Instance {
         };
         let span = tracing::info_span!(
             "call",
-            plugin = &*self.plugin,
+            plugin = &*self.plugin_sha256,
             ?entry,
             code = Empty,
             launches = Empty,

@@ -7,10 +7,9 @@ use std::time::Duration;
 use warpcell_core::{Argument, Event, Scope, Work, quoted};
 use warpcell_device::{EventFlags, Geometry, Kind, Result, ensure};
 
-use crate::array::byte_size;
+use crate::call::loans::{self, Loans};
 use crate::call::{Controls, control_methods};
-use crate::exchange::DeviceArray;
-use crate::loans::{self, Loans};
+use crate::data::{DeviceArray, byte_size};
 use crate::{Array, DType, Output, Spread, Tensor, Usage};
 
 /// Launches that are queued before the first of them is timed.

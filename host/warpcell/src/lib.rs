@@ -19,65 +19,46 @@
 
 #![warn(missing_docs)]
 
-mod array;
 mod call;
 mod check;
-mod checkpoints;
-mod component;
-#[cfg(feature = "cudarc-019")]
-mod cudarc_019;
+mod data;
 mod device;
-mod dlpack;
-mod dtype;
-mod engine;
 mod error;
-mod exchange;
-mod guest;
+mod file;
+mod grade;
 mod harness;
-mod host;
 mod instance;
+mod interop;
 mod job;
 mod launch;
-mod limiter;
-mod lingering;
-mod loans;
 mod objects;
 mod offer;
-mod output;
-mod pending;
 mod plugin;
 mod policy;
 mod runtime;
-mod tensor;
-mod trap;
-mod value;
-mod wasi;
-#[cfg(feature = "wasmtime-48")]
-pub mod wasmtime_48;
+mod wasm;
 mod worker;
 
-pub use array::Array;
-pub use call::Call;
+pub use call::{Call, Output, Pending, Spread, Timing};
 pub use check::Checked;
+pub use data::{Array, DType, Element, Place, Tensor, Value};
 pub use device::Device;
-pub use dtype::{DType, Element};
 pub use error::{Error, Result};
+pub use grade::Mismatch;
 pub use harness::{Harness, Observed};
 pub use instance::Instance;
-pub use job::{Job, Mismatch, Spread, Timing};
+#[cfg(feature = "wasmtime-48")]
+pub use interop::wasmtime_48;
+pub use job::Job;
 pub use launch::{Launch, Launched};
 pub use objects::{
     ContextHandle, Event, EventHandle, Kernel, KernelHandle, Module, ModuleHandle, Stream,
     StreamHandle,
 };
 pub use offer::Offer;
-pub use output::Output;
-pub use pending::Pending;
 pub use plugin::Plugin;
 pub use policy::{Policy, parse_duration, parse_size};
 pub use runtime::Runtime;
-pub use tensor::{Place, Tensor};
-pub use value::Value;
 pub use warpcell_core::{BufferPages, MemorySample, Operation, Parameter, Request, Usage};
 pub use warpcell_device::{Cancel, PageCounts, Status};
 pub use worker::Worker;

@@ -5,9 +5,7 @@ use std::fmt;
 use warpcell_core::Scope;
 
 use crate::call::Controls;
-use crate::engine::Engine;
-use crate::guest::{Guest, Running};
-use crate::host::PluginPre;
+use crate::wasm::{Linked, Running};
 use crate::{Call, Instance, Output, Result, Runtime};
 
 /// A compiled plugin. Clones are cheap, and can go to other threads. Each call and instance keeps what it needs,
@@ -15,8 +13,7 @@ use crate::{Call, Instance, Output, Result, Runtime};
 #[derive(Clone)]
 pub struct Plugin {
     pub(crate) runtime: Runtime,
-    pub(crate) engine: &'static Engine,
-    pub(crate) linked: PluginPre<Guest>,
+    pub(crate) linked: Linked,
     pub(crate) sha256: std::sync::Arc<str>,
 }
 
@@ -30,7 +27,7 @@ impl Plugin {
     pub fn instantiate(&self) -> Result<Instance> {
         let (mut running, entries) = self.boot(self.runtime.scope()?, &Controls::default())?;
         running.host().scope.end_call();
-        Ok(Instance::new(self, running, entries))
+        Ok(Instance::new(self.sha256.clone(), running, entries))
     }
 
     /// Runs one call in an instance of its own. The start-up code shares the call's deadline, cancel
@@ -56,12 +53,12 @@ impl Plugin {
 
     pub(crate) fn call_in(&self, scope: Scope, call: Call) -> Result<Output> {
         let (running, entries) = self.boot(scope, &call.controls)?;
-        Instance::new(self, running, entries).call(call)
+        Instance::new(self.sha256.clone(), running, entries).call(call)
     }
 
     fn boot(&self, scope: Scope, controls: &Controls) -> Result<(Running, Vec<String>)> {
         let _span = tracing::info_span!("instantiate", plugin = self.sha256()).entered();
-        Ok(Running::boot(self, scope, controls)?)
+        Ok(Running::boot(&self.linked, self.runtime.device.clone(), scope, controls)?)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use warpcell_device::{Code, error};
 
-use crate::error::read_file;
+use crate::file::read_file;
 use crate::{Error, Result};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;

@@ -8,9 +8,9 @@ use sha2::{Digest, Sha256};
 use warpcell_core::{Compiler, Library, Meter, Scope, Size};
 use warpcell_device::{self as inner, Code, ensure};
 
-use crate::engine::Engine;
-use crate::error::read_file;
-use crate::{Device, Error, Launch, Launched, Offer, Plugin, Policy, Result, component};
+use crate::file::read_file;
+use crate::wasm::Linked;
+use crate::{Device, Error, Launch, Launched, Offer, Plugin, Policy, Result};
 
 /// Loads plugins for one device under one policy. Clones are cheap, and can go to other threads.
 #[derive(Clone)]
@@ -87,13 +87,8 @@ impl Runtime {
             pin.unwrap_or_default()
         );
         let _span = tracing::info_span!("load", plugin = sha256, bytes = size).entered();
-        let engine = Engine::get()?;
-        Ok(Plugin {
-            runtime: self.with_own_library(),
-            engine,
-            sha256: sha256.into(),
-            linked: component::compile(engine, wasm)?,
-        })
+        let linked = Linked::compile(wasm)?;
+        Ok(Plugin { runtime: self.with_own_library(), sha256: sha256.into(), linked })
     }
 
     /// Reads and compiles a plugin.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warpcell_device::{Branching, Capability, Conditional, Op, Result, ensure, error};
+use warpcell_device::{Branching, Capability, Conditional, Op, QueueTime, Result, ensure, error};
 
 use super::{Graph, Node};
 use crate::work::Subject;
@@ -14,7 +14,7 @@ const MAX_CONDITIONAL_NODES: u64 = 1000;
 
 /// A stop is noticed only between passes, so one pass may not hold much more that cannot be stopped
 /// than the whole queue does.
-const MAX_CONDITIONAL_BULK: u32 = 1024;
+const MAX_CONDITIONAL_TIME: QueueTime = 1024;
 
 fn check_size(bodies: &[Arc<Body>]) -> Result<()> {
     let count: u64 = bodies.iter().map(|body| body.cost.max(1)).sum();
@@ -31,7 +31,7 @@ pub(super) fn check_conditional(node: &Node, op: &Op) -> Result<()> {
     if let Op::Conditional(_) = op {
         check_size(node.work.bodies())?;
         ensure!(
-            op.bulk() <= MAX_CONDITIONAL_BULK,
+            op.unstoppable_time() <= MAX_CONDITIONAL_TIME,
             InvalidArgument,
             "the bodies of node {} pass the limit on work that cannot be interrupted: copies and fills of 64 GiB of device memory or 1 GiB of other kinds, or grids of 2^25 small blocks",
             node.id

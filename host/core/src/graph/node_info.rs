@@ -39,7 +39,7 @@ impl NodeInfo {
 
     pub fn geometry(&self) -> Result<Geometry> {
         let Op::Launch(launch) = &self.work.op else { return Err(self.lacks("geometry")) };
-        Ok(launch.geometry)
+        Ok(launch.checked().geometry)
     }
 
     pub fn argument(&self, index: u32) -> Result<Operand> {
@@ -49,8 +49,9 @@ impl NodeInfo {
             return Err(missing());
         };
         let param = kernel.signature().params.get(index as usize).ok_or_else(missing)?;
+        let launch = launch.checked();
         let mut bytes = launch.params[param.offset as usize..][..param.size as usize].to_vec();
-        for (grant, buffer) in launch.grants.iter().zip(&self.work.buffers) {
+        for (grant, buffer) in launch.views.iter().zip(&self.work.buffers) {
             match grant
                 .param
                 .and_then(|at| at.checked_sub(param.offset))

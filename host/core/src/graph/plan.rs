@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use warpcell_device::{self as device, Result};
+use warpcell_device::{self as device, QueueTime, Result};
 
 use super::Node;
 use super::flatten::Flat;
 use super::lifetime::{Span, check_spans};
 use super::nesting::check_conditional;
-use crate::usage::launches_in;
+use crate::usage::LaunchCount;
 use crate::work::Subject;
 use crate::{Buffer, Charge, Event, Scope, Work};
 
@@ -29,8 +29,7 @@ pub(super) struct Plan {
     pub operands: Operands,
     pub spans: Vec<Span>,
     pub recorded_events: Vec<Event>,
-    /// All, and the checked ones.
-    pub launches: [u64; 2],
+    pub launches: LaunchCount,
     _charge: Charge,
 }
 
@@ -41,7 +40,7 @@ pub(super) struct Piece {
     /// Missing for a node that no driver graph can hold, and in a plan that is not lowered yet.
     pub on_device: Option<Arc<dyn device::Executable>>,
     pub slots: u32,
-    pub bulk: u32,
+    pub unstoppable_time: QueueTime,
 }
 
 impl Piece {
@@ -51,7 +50,7 @@ impl Piece {
         } else {
             self.slots
         };
-        slots.saturating_add(self.bulk)
+        slots.saturating_add(self.unstoppable_time)
     }
 }
 
@@ -85,10 +84,12 @@ impl Operands {
 fn cut(nodes: &[device::Node]) -> Vec<Piece> {
     let mut pieces: Vec<Piece> = Vec::new();
     for (position, device::Node { op, after }) in nodes.iter().enumerate() {
-        let (slots, bulk) = (op.slots() + (after.len() / EDGES_PER_NODE) as u32, op.bulk());
+        let (slots, unstoppable_time) =
+            (op.slots() + (after.len() / EDGES_PER_NODE) as u32, op.unstoppable_time());
         let has_room = |piece: &Piece| {
-            let weight =
-                [piece.slots, piece.bulk, slots, bulk].into_iter().fold(0, u32::saturating_add);
+            let weight = [piece.slots, piece.unstoppable_time, slots, unstoppable_time]
+                .into_iter()
+                .fold(0, u32::saturating_add);
             op.fits_in_graph()
                 && nodes[piece.range.start].op.fits_in_graph()
                 && weight <= MAX_PIECE_WEIGHT
@@ -97,11 +98,14 @@ fn cut(nodes: &[device::Node]) -> Vec<Piece> {
             Some(piece) => {
                 piece.range.end += 1;
                 piece.slots += slots;
-                piece.bulk += bulk;
+                piece.unstoppable_time += unstoppable_time;
             }
-            None => {
-                pieces.push(Piece { range: position..position + 1, on_device: None, slots, bulk })
-            }
+            None => pieces.push(Piece {
+                range: position..position + 1,
+                on_device: None,
+                slots,
+                unstoppable_time,
+            }),
         }
     }
     pieces
@@ -116,14 +120,11 @@ impl Plan {
             origin.iter().try_for_each(|node| check_conditional(node, &lowered.op))?;
         }
         let (mut operands, mut recorded_events) = (Operands::default(), Vec::new());
-        let mut launches = [0; 2];
+        let mut launches = LaunchCount::default();
         for (_, node) in flat.all_nodes() {
             operands.add(&node.work);
             if node.is_enabled {
-                launches
-                    .iter_mut()
-                    .zip(launches_in(&node.work.op))
-                    .for_each(|(sum, more)| *sum += more);
+                launches.add(&node.work.op);
             }
             if let Subject::Record(event) = &node.work.subject {
                 recorded_events.push(event.clone());

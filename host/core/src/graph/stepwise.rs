@@ -6,10 +6,9 @@ use warpcell_device::{Branching, Conditional, Op, Result};
 
 use super::flatten::Flat;
 use super::plan::Plan;
+use crate::Scope;
 use crate::observe::{Clock, Step};
 use crate::queue::{Held, Point};
-use crate::work::Subject;
-use crate::{Scope, Work};
 
 /// What keeps the executable's operands alive.
 type Keeper = Arc<dyn Send + Sync>;
@@ -43,7 +42,7 @@ impl Scope {
                 .chain([queue, id])
                 .for_each(|id| sanitizer.save(id));
         }
-        self.queues.submit(queue, Work::new(Op::Empty, Subject::Empty, &[]))
+        self.queues.submit(queue, Op::Empty, None)
     }
 
     fn run_nodes(&mut self, flat: &Flat, queue: u64, keeper: &Keeper) -> Result<()> {

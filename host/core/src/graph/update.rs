@@ -11,7 +11,6 @@ use super::flatten::lower;
 use super::plan::{MAX_PIECE_WEIGHT, Plan};
 use super::{Body, Node, NodeId, find};
 use crate::queue::Held;
-use crate::usage::launches_in;
 use crate::work::Subject;
 use crate::{Executable, Graph, Scope, Work};
 
@@ -85,14 +84,15 @@ impl Scope {
         let (op, old_op) = (lower(&node), &plan.flat.nodes[position].op);
         let at = plan.pieces.partition_point(|piece| piece.range.end <= position);
         let piece = &mut plan.pieces[at];
-        let bulk = (piece.bulk - old_op.bulk()).saturating_add(op.bulk());
+        let time = (piece.unstoppable_time - old_op.unstoppable_time())
+            .saturating_add(op.unstoppable_time());
         let is_simple =
             node.work.buffers.iter().chain(&old.work.buffers).all(|it| it.graph_life().is_none())
                 && node.cost() <= old.cost()
                 && module_of(Some(&node)) == module_of(Some(old))
                 && op.fits_in_graph()
                 && op.slots() <= old_op.slots()
-                && bulk <= piece.bulk.max(MAX_PIECE_WEIGHT);
+                && time <= piece.unstoppable_time.max(MAX_PIECE_WEIGHT);
         let Some(on_device) = piece.on_device.as_ref().filter(|_| is_simple) else {
             return Ok(false);
         };
@@ -100,9 +100,9 @@ impl Scope {
         if !on_device.update(position - piece.range.start, &op) {
             return Ok(false);
         }
-        piece.bulk = bulk;
-        let (before, after) = (launches_in(old_op), launches_in(&op));
-        plan.launches = [0, 1].map(|kind| plan.launches[kind] + after[kind] - before[kind]);
+        piece.unstoppable_time = time;
+        plan.launches.add(&op);
+        plan.launches.remove(old_op);
         plan.operands.add(&node.work);
         plan.operands.remove(&old.work);
         plan.flat.nodes[position].op = op;

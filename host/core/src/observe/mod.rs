@@ -18,9 +18,7 @@ pub(crate) use self::clock::Clock;
 pub use self::journal::{BufferPages, Journal, KINDS, MemorySample, Operation};
 use self::sanitizer::{Actor, Sanitizer};
 use self::stopwatch::Stopwatch;
-pub(crate) use self::stopwatch::record;
 use crate::queue::{Held, Point};
-use crate::work::Subject;
 use crate::{Buffer, NodeId, Scope, Work};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -199,9 +197,9 @@ impl Scope {
         let start = self.mark_time(queue, position)?;
         let (point, touches) = match (self.sanitizer(), step) {
             (Some(_), Step::Work(_, Op::Launch(launch), _)) => {
-                let point = self.queues.submit(queue, Work::new(Op::Empty, Subject::Empty, &[]))?;
+                let point = self.queues.submit(queue, Op::Empty, None)?;
                 self.queues.synchronize(queue)?;
-                let examined = self.tenant.examine(launch);
+                let examined = self.tenant.examine(launch.as_ref());
                 self.check()?;
                 (point, examined.map_err(|error| self.end(error))?)
             }
@@ -232,7 +230,7 @@ impl Scope {
         if position.is_none() || self.observer.as_ref().is_none_or(|it| it.stopwatch.is_none()) {
             return Ok(None);
         }
-        record(self, queue).map(Some)
+        self.record_time(queue).map(Some)
     }
 
     /// Queues one node of a graph by itself.

@@ -4,21 +4,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use warpcell_device::{Event, EventFlags, Op, Result, Watch};
+use warpcell_device::{Event, Result, Watch};
 
 use super::Journal;
-use crate::work::Subject;
-use crate::{Scope, Work};
+use crate::Scope;
 
 const MAX_PENDING: usize = 4096;
 /// How long the work of a failed call gets to end.
 const GRACE: Duration = Duration::from_millis(50);
-
-pub(crate) fn record(scope: &mut Scope, queue: u64) -> Result<Arc<dyn Event>> {
-    let event = scope.tenant.event(EventFlags { timing: true, ..EventFlags::default() })?;
-    scope.queues.submit(queue, Work::new(Op::Record(event.clone()), Subject::Empty, &[]))?;
-    Ok(event)
-}
 
 pub(super) struct Stopwatch {
     /// The same moment on the device and on the host.
@@ -28,7 +21,7 @@ pub(super) struct Stopwatch {
 
 impl Stopwatch {
     pub fn start(scope: &mut Scope) -> Result<Self> {
-        let event = record(scope, scope.main_stream().id())?;
+        let event = scope.record_time(scope.main_stream().id())?;
         event.wait(&Watch::new(scope.policy.timeout, None))?;
         Ok(Self { origin: (event, Instant::now()), pending: VecDeque::new() })
     }

@@ -1,16 +1,14 @@
 //! A piece of work that is whole in itself, so that another process can run it, and its grading.
 
 mod executor;
-mod grade;
-mod timing;
+mod samples;
 
 use std::sync::Arc;
 
 pub(crate) use self::executor::{Compile, Executor};
-pub use self::grade::Mismatch;
-use self::grade::Tolerance;
-pub use self::timing::{Spread, Timing};
+use self::samples::Samples;
 use crate::call::Controls;
+use crate::grade::{self, Tolerance};
 use crate::{Array, Call, Error, Harness, Launch, Observed, Output};
 
 const MAX_RUNS: u32 = 10_000;
@@ -110,7 +108,7 @@ impl Job {
         self
     }
 
-    /// Runs it `warm_up` times, and then `repeats` times for its [`Timing`]. Each run has fresh inputs, a cold cache and the
+    /// Runs it `warm_up` times, and then `repeats` times for its [`Timing`](crate::Timing). Each run has fresh inputs, a cold cache and the
     /// whole deadline, and is graded. Keeping other work off the device is the caller's job.
     pub fn timed(mut self, warm_up: u32, repeats: u32) -> Self {
         self.order.controls_mut().into_iter().for_each(|controls| controls.is_timed = true);
@@ -135,7 +133,7 @@ impl Job {
         if let Some(refusal) = refusal {
             return Observed::unobserved(Err(Error(refusal)));
         }
-        let (mut samples, mut number) = (timing::Samples::default(), 0);
+        let (mut samples, mut number) = (Samples::default(), 0);
         loop {
             number += 1;
             let mut observed = run(&self.order);

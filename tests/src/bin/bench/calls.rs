@@ -26,8 +26,7 @@ fn repeat(instance: &mut Instance, entry: &str, count: u32) -> Result<()> {
 pub fn measure(table: &mut Table) -> Result<()> {
     type Baseline = fn(&mut Native) -> Result<()>;
     let (mut instance, mut native) = (set_up(TRANSFER_BYTES)?, Native::new(TRANSFER_BYTES)?);
-    let cases: [(&str, &str, u32, Baseline); 6] = [
-        ("a launch with 4 arguments", "launch", LAUNCHES, Native::launch),
+    let cases: [(&str, &str, u32, Baseline); 5] = [
         ("a replay of 100 nodes", "replay", 500, Native::replay),
         ("allocate, zero and free 1 MiB", "allocate", 5000, Native::allocate),
         ("256 MiB to the device", "upload", 1, Native::upload),
@@ -45,12 +44,23 @@ pub fn measure(table: &mut Table) -> Result<()> {
         }
     }
     table.compare("256 MiB there and back", round_trip);
-    let (bursts, count) = (200, 32);
-    let times = race([
-        &mut || (0..bursts).try_for_each(|_| repeat(&mut instance, "launch", count)),
-        &mut || (0..bursts).try_for_each(|_| native.repeat(count, Native::launch)),
-    ])?;
-    table.compare("a launch, in calls of 32 and a wait", times.map(|time| time / (bursts * count)));
+    Ok(())
+}
+
+/// A launch with 4 arguments. Each figure includes its share of the call and of the wait that ends it.
+pub fn launches(table: &mut Table) -> Result<()> {
+    let (mut instance, mut native) = (set_up(0)?, Native::new(1)?);
+    for (work, calls, count) in [
+        ("a launch, in calls of 32 and a wait", 200, 32),
+        ("a launch, in a call of 20,000", 1, LAUNCHES),
+        ("a call of one launch and a wait", 2000, 1),
+    ] {
+        let times = race([
+            &mut || (0..calls).try_for_each(|_| repeat(&mut instance, "launch", count)),
+            &mut || (0..calls).try_for_each(|_| native.repeat(count, Native::launch)),
+        ])?;
+        table.compare(work, times.map(|time| time / (calls * count)));
+    }
     Ok(())
 }
 
@@ -72,7 +82,7 @@ pub fn peers(table: &mut Table) -> Result<()> {
     let [ours] = race([&mut || repeat(&mut instance, "launch", LAUNCHES)])?;
     for peer in ["cuda.core", "cupy"] {
         let work = format!("a launch, beside {peer}");
-        match python_peer(&[peer, include_str!("../../../../guests/bench/src/axpy.cu")]) {
+        match python_peer(&[peer, include_str!("../../../../guests/testing/bench/src/axpy.cu")]) {
             Ok(theirs) => _ = table.compare(&work, [ours / LAUNCHES, theirs]),
             Err(reason) => table.skip(&work, &reason),
         }

@@ -23,7 +23,8 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = fn(&mut Table) -> Result<()>;
 
 const ROUNDS: usize = 11;
-const SECTIONS: [(&str, Section); 12] = [
+const SECTIONS: [(&str, Section); 13] = [
+    ("launch", calls::launches),
     ("calls", calls::measure),
     ("instances", instances::measure),
     ("scaling", instances::scaling),

@@ -11,7 +11,7 @@ use cudarc::driver::{CudaContext, CudaStream, result, sys};
 
 use crate::Result;
 
-const PTX: &str = include_str!("../../../../guests/bench/src/axpy.ptx");
+const PTX: &str = include_str!("../../../../guests/testing/bench/src/axpy.ptx");
 const THREADS: u32 = 32;
 const MIB: usize = 1 << 20;
 

@@ -10,7 +10,7 @@ use warpcell_core::{KINDS, Policy};
 
 use super::bounded::{MAX_ITEMS, bounded};
 use super::{Failure, Form, nonsense, receive_blob};
-use crate::array::byte_size;
+use crate::data::byte_size;
 use crate::{BufferPages, MemorySample, Observed, Operation, Output, PageCounts, Usage, Value};
 
 /// Its kind, name, stream, bytes and time.

@@ -9,10 +9,10 @@ use warpcell_device::{DiskCache, Result, ensure, error};
 use wasmparser::{CanonicalFunction, ComponentInstance, Parser, Payload};
 use wasmtime::component::Component;
 
-use crate::checkpoints;
-use crate::engine::Engine;
-use crate::guest::Guest;
-use crate::host::PluginPre;
+use super::bindings::PluginPre;
+use super::checkpoints;
+use super::engine::Engine;
+use super::guest::Guest;
 
 const OFFERED: &str = "a plugin may import only warpcell:gpu 1.x and, as a component, WASI 0.2";
 
@@ -20,12 +20,23 @@ const OFFERED: &str = "a plugin may import only warpcell:gpu 1.x and, as a compo
 const MAX_INNER_INSTANCES: usize = 16;
 const MAX_NESTING: usize = 8;
 
-pub(crate) fn compile(engine: &Engine, bytes: &[u8]) -> Result<PluginPre<Guest>> {
-    ensure!(!bytes.is_empty(), BadPlugin, "it is empty");
-    ensure!(bytes.starts_with(b"\0asm"), BadPlugin, "it is not a WebAssembly binary");
-    // The encoder is written for a linker's output, and asserts what hostile bytes need not keep.
-    let compiled = panic::catch_unwind(AssertUnwindSafe(|| link(engine, bytes)));
-    compiled.unwrap_or_else(|_| Err(error!(BadPlugin, "it is malformed")))
+/// A plugin that is compiled, and linked to the host's functions.
+#[derive(Clone)]
+pub(crate) struct Linked {
+    pub(super) engine: &'static Engine,
+    pub(super) component: PluginPre<Guest>,
+}
+
+impl Linked {
+    pub fn compile(bytes: &[u8]) -> Result<Self> {
+        ensure!(!bytes.is_empty(), BadPlugin, "it is empty");
+        ensure!(bytes.starts_with(b"\0asm"), BadPlugin, "it is not a WebAssembly binary");
+        let engine = Engine::get()?;
+        // The encoder is written for a linker's output, and asserts what hostile bytes need not keep.
+        let compiled = panic::catch_unwind(AssertUnwindSafe(|| link(engine, bytes)));
+        let component = compiled.unwrap_or_else(|_| Err(error!(BadPlugin, "it is malformed")))?;
+        Ok(Self { engine, component })
+    }
 }
 
 /// Rises with each change to how a plugin is inspected or rewritten.

@@ -25,8 +25,8 @@ pub(crate) use self::generated::{Plugin, PluginPre};
 pub(crate) use self::handles::Handle;
 use self::handles::Handles;
 use self::in_place::Lendable;
-use crate::exchange::Exchange;
-use crate::{Output, Stream, loans};
+use crate::call::{Exchange, loans};
+use crate::{Output, Stream};
 
 mod generated {
     use warpcell_core as core;
@@ -45,8 +45,10 @@ mod generated {
     pub type Graph = Entry<core::Graph>;
     pub type Executable = Entry<core::Executable>;
 
-    wasmtime::component::bindgen!({
-        path: "wit",
+    include!(concat!(env!("OUT_DIR"), "/with_wit.rs"));
+
+    macro_rules! generate { ($wit:literal) => { wasmtime::component::bindgen!({
+        path: $wit,
         world: "plugin",
         imports: { default: trappable },
         with: {
@@ -62,7 +64,9 @@ mod generated {
             "warpcell:gpu/graphs.node-info": NodeInfo,
             "warpcell:gpu/graphs.executable": Executable,
         },
-    });
+    }); }; }
+
+    with_wit!(generate);
 }
 
 /// A value, or a trap that ends the instance.

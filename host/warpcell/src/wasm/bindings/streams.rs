@@ -123,34 +123,6 @@ impl wit::streams::HostStream for Host {
         })
     }
 
-    /// [`in_place`](super::in_place) has the binding that is linked.
-    fn upload(
-        &mut self,
-        this: Handle<Stream>,
-        target: Handle<Buffer>,
-        offset: u64,
-        bytes: Vec<u8>,
-    ) -> Reply<()> {
-        self.reply("stream.upload", |scope, handles| {
-            check_transfer(bytes.len() as u64)?;
-            scope.upload(handles.get(&this)?, handles.get(&target)?, offset, &bytes)
-        })
-    }
-
-    fn download(
-        &mut self,
-        this: Handle<Stream>,
-        source: Handle<Buffer>,
-        offset: u64,
-        size: u64,
-    ) -> Reply<Vec<u8>> {
-        self.reply("stream.download", |scope, handles| {
-            let part = handles.get(&source)?.view(offset, size)?;
-            check_transfer(size)?;
-            scope.download(handles.get(&this)?, &part)
-        })
-    }
-
     fn copy(
         &mut self,
         this: Handle<Stream>,

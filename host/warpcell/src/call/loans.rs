@@ -3,8 +3,7 @@
 use warpcell_core::{Buffer, Scope};
 use warpcell_device::Result;
 
-use crate::Tensor;
-use crate::exchange::DeviceArray;
+use crate::data::{DeviceArray, Tensor};
 
 struct Loan {
     tensor: Tensor,

@@ -9,8 +9,7 @@ use warpcell_device::{Result, error};
 use wasmtime::component::Linker;
 use wasmtime::{Config, WasmBacktraceDetails};
 
-use crate::guest::Guest;
-use crate::host;
+use super::guest::Guest;
 
 /// How often a running plugin is made to look at its deadline.
 const TICK: Duration = Duration::from_millis(5);
@@ -35,8 +34,7 @@ impl Engine {
         config.epoch_interruption(true).wasm_backtrace_details(WasmBacktraceDetails::Disable);
         let wasm = wasmtime::Engine::new(&config)?;
         let mut linker = Linker::new(&wasm);
-        host::add_to_linker(&mut linker, |guest: &mut Guest| &mut guest.host)?;
-        crate::wasi::add_to_linker(&mut linker)?;
+        Guest::add_to_linker(&mut linker)?;
         let ticking = wasm.clone();
         let ticker = thread::Builder::new().name("warpcell-tick".into()).spawn(move || {
             loop {

@@ -5,12 +5,11 @@ use wasmtime::Store;
 use wasmtime::component::{ComponentNamedList, Instance, Lift, Lower, TypedFunc};
 
 use super::Handle;
-use crate::guest::Guest;
 
-const INTERFACE: &str = "warpcell:gpu/tests@1.0.0";
+const INTERFACE: &str = env!("WIT_TESTS");
 
 fn find<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
-    store: &mut Store<Guest>,
+    store: &mut Store<impl Sized>,
     instance: Instance,
     name: &str,
 ) -> wasmtime::Result<Option<TypedFunc<P, R>>> {
@@ -19,13 +18,16 @@ fn find<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
     function.map(|function| instance.get_typed_func(store, function)).transpose()
 }
 
-pub(crate) fn names(store: &mut Store<Guest>, instance: Instance) -> wasmtime::Result<Vec<String>> {
+pub(crate) fn names(
+    store: &mut Store<impl Sized>,
+    instance: Instance,
+) -> wasmtime::Result<Vec<String>> {
     find::<(), (Vec<String>,)>(store, instance, "names")?
         .map_or(Ok(Vec::new()), |names| Ok(names.call(store, ())?.0))
 }
 
 pub(crate) fn run(
-    store: &mut Store<Guest>,
+    store: &mut Store<impl Sized>,
     instance: Instance,
     name: &str,
 ) -> wasmtime::Result<Result<(), Handle<Error>>> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtrMut};
 use warpcell_device::{Memory, ensure};
 
-use crate::array::check_size;
+use crate::data::check_size;
 use crate::{
     ContextHandle, DType, Device, Element, Event, Place, Result, Stream, StreamHandle, Tensor,
 };

@@ -2,8 +2,7 @@ use warpcell_core::{Buffer, Channel};
 use warpcell_device::error;
 
 use super::{Handle, Host, Plain, Reply, wit};
-use crate::Value;
-use crate::exchange::DeviceArray;
+use crate::data::{DeviceArray, Value};
 
 impl wit::call::Host for Host {
     fn param_names(&mut self) -> Plain<Vec<String>> {

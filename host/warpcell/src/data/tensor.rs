@@ -12,9 +12,8 @@ use parking_lot::RwLock;
 use warpcell_core::{Buffer, Detached, Scope};
 use warpcell_device::{self as inner, Kind, Lent, ensure, error};
 
-use crate::array::byte_size;
-use crate::exchange::DeviceArray;
-use crate::{Array, DType, Device, Event, Result};
+use super::{Array, DType, DeviceArray, byte_size};
+use crate::{Device, Event, Result};
 
 /// The kind of memory that a [`Tensor`] lies in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,4 +1,5 @@
-//! Transfers that use their bytes where they lie. The generated bindings would copy them once more.
+//! Transfers that use their bytes where they lie. Generated bindings would copy them once more, so
+//! `build.rs` leaves these functions out of what is generated.
 
 use std::ops::{Deref, DerefMut};
 
@@ -62,9 +63,7 @@ pub(super) fn add_to_linker<T: 'static>(
         });
         Ok((bytes?,))
     };
-    let mut streams = linker.allow_shadowing(true).instance("warpcell:gpu/streams@1.0.0")?;
+    let mut streams = linker.instance(env!("WIT_STREAMS"))?;
     streams.func_wrap("[method]stream.upload", upload)?;
-    streams.func_wrap("[method]stream.download", download)?;
-    linker.allow_shadowing(false);
-    Ok(())
+    streams.func_wrap("[method]stream.download", download)
 }

@@ -8,8 +8,8 @@ use std::slice;
 
 use warpcell_device::{ensure, error};
 
-use crate::array::{MAX_DIMENSIONS, byte_size};
-use crate::lingering::Lingering;
+use super::lingering::Lingering;
+use crate::data::{MAX_DIMENSIONS, byte_size};
 use crate::{DType, Device, Place, Result, Tensor};
 
 const MAJOR_VERSION: u32 = 1;

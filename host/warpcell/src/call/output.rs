@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::call::find;
-use crate::{Array, Result, Tensor, Timing, Usage, Value};
+use super::Timing;
+use super::named::find;
+use crate::{Array, Result, Tensor, Usage, Value};
 
 /// What a call gave back.
 #[derive(Clone, Debug, Default)]

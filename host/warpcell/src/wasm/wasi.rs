@@ -19,8 +19,6 @@ use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
 use wasmtime_wasi::p2::{DynPollable, OutputStream, Pollable, StreamError, StreamResult};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView, async_trait};
 
-use crate::guest::Guest;
-
 /// Small enough that making this many random bytes cannot outlast a deadline by much.
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 const MAX_WRITE_BYTES: usize = 64 << 10;
@@ -28,7 +26,7 @@ const MAX_WRITE_BYTES: usize = 64 << 10;
 pub(crate) struct Wasi {
     context: WasiCtx,
     table: ResourceTable,
-    /// That of the running call. A sleep may have been set up in an earlier one.
+    /// The running call's watch. A sleep may have been set up in an earlier one.
     watch: Arc<Mutex<Watch>>,
 }
 
@@ -47,6 +45,11 @@ impl Wasi {
         Self { context, table, watch: Arc::new(Mutex::new(scope.watch().clone())) }
     }
 
+    pub fn view(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.context, table: &mut self.table }
+    }
+
+    /// Makes sleeps end when this watch trips.
     pub fn follow(&self, watch: &Watch) {
         *self.watch.lock() = watch.clone();
     }
@@ -59,28 +62,25 @@ impl Wasi {
     }
 }
 
-impl WasiView for Guest {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi.context, table: &mut self.wasi.table }
-    }
-}
-
-pub(crate) fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+pub(crate) fn add_to_linker<T: WasiView>(
+    linker: &mut Linker<T>,
+    wasi: fn(&mut T) -> &mut Wasi,
+) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_sync(linker)?;
     // Epochs do not interrupt a host call, so the stock sleeps would outlast the deadline.
     linker.allow_shadowing(true);
     let mut clock = linker.instance("wasi:clocks/monotonic-clock@0.2.12")?;
     clock.func_wrap(
         "subscribe-duration",
-        |mut store: StoreContextMut<'_, Guest>, (length,): (u64,)| {
-            store.data_mut().wasi.sleep(length)
+        move |mut store: StoreContextMut<'_, T>, (length,): (u64,)| {
+            wasi(store.data_mut()).sleep(length)
         },
     )?;
     clock.func_wrap(
         "subscribe-instant",
-        |mut store: StoreContextMut<'_, Guest>, (when,): (u64,)| {
+        move |mut store: StoreContextMut<'_, T>, (when,): (u64,)| {
             let now = monotonic_clock::Host::now(&mut store.data_mut().clocks())?;
-            store.data_mut().wasi.sleep(when.saturating_sub(now))
+            wasi(store.data_mut()).sleep(when.saturating_sub(now))
         },
     )
 }

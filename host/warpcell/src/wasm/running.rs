@@ -6,13 +6,14 @@ use warpcell_core::{Scope, choices, quoted};
 use warpcell_device::{Result, ensure};
 use wasmtime::{Store, UpdateDeadline};
 
-use crate::call::Controls;
-use crate::engine::Engine;
-use crate::exchange::Exchange;
-use crate::host::{self, Host};
-use crate::limiter::Limiter;
-use crate::wasi::Wasi;
-use crate::{Call, Device, Plugin, trap};
+use super::bindings::{self, Host};
+use super::engine::Engine;
+use super::guest::Guest;
+use super::limiter::Limiter;
+use super::wasi::Wasi;
+use super::{Linked, trap};
+use crate::Device;
+use crate::call::{Call, Controls, Exchange};
 
 const MAX_ENTRIES: usize = 1024;
 const MAX_TESTS: usize = 4096;
@@ -20,19 +21,12 @@ const MAX_NAME_BYTES: usize = 256;
 /// The engine counts our handles, WASI's and each borrow of a call together. The policy's limits come first.
 const SPARE_HANDLES: usize = 1 << 16;
 
-/// All that the host keeps for one instance.
-pub(crate) struct Guest {
-    pub host: Host,
-    pub wasi: Wasi,
-    limiter: Limiter,
-}
-
 pub(crate) struct Running {
     engine: &'static Engine,
     device: Device,
     store: Store<Guest>,
     component: wasmtime::component::Instance,
-    exports: host::Plugin,
+    exports: bindings::Plugin,
 }
 
 fn check_names(names: Vec<String>, limit: usize, what: &str) -> Result<Vec<String>> {
@@ -47,7 +41,12 @@ fn check_names(names: Vec<String>, limit: usize, what: &str) -> Result<Vec<Strin
 
 impl Running {
     /// Starts the clock, runs the start-up code, and gives the names of the entries too.
-    pub fn boot(plugin: &Plugin, scope: Scope, controls: &Controls) -> Result<(Self, Vec<String>)> {
+    pub fn boot(
+        plugin: &Linked,
+        device: Device,
+        scope: Scope,
+        controls: &Controls,
+    ) -> Result<(Self, Vec<String>)> {
         let (engine, handles) = (plugin.engine, scope.policy.handles as usize);
         let (wasi, limiter) = (Wasi::new(&scope), Limiter::new(scope.policy.wasm_bytes)?);
         let mut store = Store::new(&engine.wasm, Guest { host: Host::new(scope), wasi, limiter });
@@ -63,13 +62,12 @@ impl Running {
             store.data_mut().host.scope.close();
         }
         let (component, exports, entries) = run_guest(engine, &mut store, |store| {
-            let component = plugin.linked.instance_pre().instantiate(&mut *store)?;
-            let exports = host::Plugin::new(&mut *store, &component)?;
+            let component = plugin.component.instance_pre().instantiate(&mut *store)?;
+            let exports = bindings::Plugin::new(&mut *store, &component)?;
             let entries = exports.warpcell_gpu_entries().call_names(store)?;
             Ok((component, exports, entries))
         })?;
-        let mut running =
-            Self { engine, device: plugin.runtime.device.clone(), store, component, exports };
+        let mut running = Self { engine, device, store, component, exports };
         running.host().scope.reopen();
         running.host().scope.drain()?;
         running.host().exchange = Exchange::default();
@@ -82,8 +80,9 @@ impl Running {
 
     pub fn tests(&mut self) -> Result<Vec<String>> {
         let component = self.component;
-        let tests =
-            run_guest(self.engine, &mut self.store, |store| host::tests::names(store, component))?;
+        let tests = run_guest(self.engine, &mut self.store, |store| {
+            bindings::tests::names(store, component)
+        })?;
         check_names(tests, MAX_TESTS, "tests")
     }
 
@@ -105,7 +104,7 @@ impl Running {
         host.exchange = Exchange::new(&mut host.scope, &self.device, call)?;
         let (entries, component) = (self.exports.warpcell_gpu_entries(), self.component);
         let verdict = run_guest(self.engine, &mut self.store, |store| match is_test {
-            true => host::tests::run(store, component, entry),
+            true => bindings::tests::run(store, component, entry),
             false => entries.call_run(store, entry),
         })?;
         verdict.or_else(|error| Err(self.host().handles.remove(error)?))

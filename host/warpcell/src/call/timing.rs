@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use crate::Output;
-
 /// The times of a job's repeats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -19,7 +17,7 @@ pub struct Timing {
     pub has_checks: bool,
 }
 
-/// Of several times.
+/// The shortest and the middle one of several times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Spread {
@@ -30,35 +28,10 @@ pub struct Spread {
 }
 
 impl Spread {
-    /// There is at least one.
+    /// `times` is not empty.
     pub(crate) fn of(mut times: Vec<Duration>) -> Self {
         times.sort_unstable();
         let (lower, upper) = (times[(times.len() - 1) / 2], times[times.len() / 2]);
         Self { min: times[0], median: lower + (upper - lower) / 2 }
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Samples {
-    device: Vec<Duration>,
-    wall: Vec<Duration>,
-    has_checks: bool,
-}
-
-impl Samples {
-    pub fn add(&mut self, output: &Output) {
-        self.device.push(output.device_time.unwrap_or(output.usage.wall_time));
-        self.wall.push(output.usage.wall_time);
-        self.has_checks |= output.usage.checked_launches > 0;
-    }
-
-    /// There is at least one.
-    pub fn into_timing(self) -> Timing {
-        Timing {
-            repeats: self.wall.len() as u32,
-            device: Spread::of(self.device),
-            wall: Spread::of(self.wall),
-            has_checks: self.has_checks,
-        }
     }
 }

@@ -6,9 +6,10 @@
 use wasmtime::component::Linker;
 use wasmtime::{AsContextMut, StoreContextMut};
 
-use crate::exchange::Exchange;
-use crate::host::{self, Host};
-use crate::{Call, Output, Result, Runtime, trap};
+use crate::call::Exchange;
+use crate::wasm::bindings::{self, Host};
+use crate::wasm::trap;
+use crate::{Call, Output, Result, Runtime};
 
 /// One guest's buffers, streams and quotas. It lives in the store's data, and dropping it frees them.
 pub struct WarpcellCtx {
@@ -34,7 +35,7 @@ pub trait WarpcellView: 'static {
 
 /// Adds every interface that `warpcell:gpu/plugin` imports. A guest may use them only inside [`call`].
 pub fn add_to_linker<T: WarpcellView>(linker: &mut Linker<T>) -> wasmtime::Result<()> {
-    host::add_to_linker(linker, |data| &mut data.warpcell().host)
+    bindings::add_to_linker(linker, |data| &mut data.warpcell().host)
 }
 
 /// Runs the guest's exports as one call, with the parameters, loans, stream and deadline of `call`; its entry is not used.

@@ -3,37 +3,16 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use warpcell_core::{Buffer, Charge, Scope, quoted};
-use warpcell_device::{Event, Kind, Result, ensure};
+use warpcell_core::{Charge, Scope, quoted};
+use warpcell_device::{Event, Result, ensure};
 
-use crate::array::check_size;
-use crate::call::{Input, find};
-use crate::loans::Loans;
-use crate::{Array, Call, DType, Device, Output, Tensor, Value};
+use super::loans::Loans;
+use super::named::find;
+use super::{Call, Input, Output};
+use crate::Device;
+use crate::data::{DeviceArray, Tensor, Value, check_size};
 
 const MAX_NAME_BYTES: usize = 256;
-
-#[derive(Clone)]
-pub(crate) struct DeviceArray {
-    pub buffer: Buffer,
-    pub dtype: DType,
-    pub shape: Vec<u64>,
-}
-
-impl DeviceArray {
-    pub fn upload(scope: &mut Scope, name: &str, array: &Array) -> Result<Self> {
-        let stream = scope.main_stream();
-        let buffer = scope.allocate(&stream, Kind::Device, array.bytes().len() as u64)?;
-        buffer.set_label(name);
-        scope.upload(&stream, &buffer, 0, array.bytes())?;
-        Ok(Self { buffer, dtype: array.dtype(), shape: array.shape().to_vec() })
-    }
-
-    pub fn download(&self, scope: &mut Scope) -> Result<Array> {
-        let bytes = scope.download(&scope.main_stream(), &self.buffer)?;
-        Array::from_bytes(self.dtype, &self.shape, bytes).map_err(|error| error.0)
-    }
-}
 
 /// Something from the caller, and whether the plugin has asked for it.
 type Given<T> = Vec<(String, (T, Cell<bool>))>;

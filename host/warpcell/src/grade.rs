@@ -23,7 +23,7 @@ pub struct Mismatch {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tolerance {
+pub(crate) struct Tolerance {
     pub relative: Option<f64>,
     pub absolute: Option<f64>,
 }
@@ -119,7 +119,7 @@ fn compare(
     ))
 }
 
-pub(super) fn grade(
+pub(crate) fn grade(
     output: &Output,
     expected: &[(String, Array)],
     tolerance: Tolerance,

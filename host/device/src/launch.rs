@@ -1,0 +1,68 @@
+//! A launch goes one way. Core checks it, the device [finishes](Kernel::finish) it, and from then on nothing
+//! changes it: streams and graphs share the finished one.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::{Kernel, QueueTime, View};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+}
+
+impl Geometry {
+    /// Its blocks, each counted once more for every 512 threads and 32 KiB of shared memory. Each of these
+    /// takes an H200 about a nanosecond, even when it only starts and exits.
+    pub fn weighted_blocks(&self, static_shared_bytes: u64) -> u128 {
+        let volume = |sizes: [u32; 3]| sizes.into_iter().map(u128::from).product::<u128>();
+        let shared = u128::from(static_shared_bytes) + u128::from(self.shared_bytes);
+        volume(self.grid).saturating_mul(1 + volume(self.block) / 512 + (shared >> 15))
+    }
+}
+
+/// A launch that core has checked against the device, the policy and the kernel's signature.
+pub struct CheckedLaunch {
+    pub kernel: Arc<dyn Kernel>,
+    pub geometry: Geometry,
+    /// All parameters, at the offsets of the kernel's signature.
+    pub params: SmallVec<[u8; 64]>,
+    /// What the kernel may touch.
+    pub views: SmallVec<[GrantedView; 4]>,
+    /// The [directories](warpcell_ptx::fence::Reach) of its pointer tables.
+    pub directories: Vec<View>,
+}
+
+/// A view that one launch may touch, with the view's own right.
+pub struct GrantedView {
+    pub view: View,
+    /// The offset of its pointer among the parameters. If none, it is in a pointer table.
+    pub param: Option<u32>,
+}
+
+/// What a device may do to make a launch faster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Latitude {
+    /// It keeps every check and every poll.
+    NoProofs,
+    /// It may use a proof to choose among the code that it has. It compiles only if none of that serves.
+    ReadyCode,
+    /// It may also compile a variant for the launch's proof.
+    MayCompile,
+}
+
+/// A launch with all that its device needs to run it, any number of times.
+pub trait Launch: Any + Send + Sync {
+    /// What it was made from.
+    fn checked(&self) -> &CheckedLaunch;
+
+    /// How long its threads can run with no look at the stop flag, which the queue charges for.
+    fn time_without_polls(&self) -> QueueTime;
+
+    /// Whether its code still checks an access, or polls in a loop.
+    fn has_checks(&self) -> bool;
+}
