@@ -1,5 +1,6 @@
 use bytemuck::Pod;
 
+use crate::lowered::Lowered;
 use crate::wit::kernels as raw;
 use crate::{Buffer, Element, Error, Result};
 
@@ -158,6 +159,12 @@ impl Geometry {
 pub trait Argument {
     /// Converts it.
     fn to_raw(&self) -> raw::Argument<'_>;
+
+    /// The same with no allocation, for the kinds that can do without.
+    #[doc(hidden)]
+    fn lower(&self) -> Option<Lowered<'_>> {
+        None
+    }
 }
 
 /// Passes a `#[repr(C)]` struct or an array by value.
@@ -168,11 +175,19 @@ impl<T: Pod> Argument for ByValue<T> {
     fn to_raw(&self) -> raw::Argument<'_> {
         raw::Argument::Bytes(bytemuck::bytes_of(&self.0).to_vec())
     }
+
+    fn lower(&self) -> Option<Lowered<'_>> {
+        Some(Lowered::bytes(bytemuck::bytes_of(&self.0)))
+    }
 }
 
 impl<T: Element> Argument for T {
     fn to_raw(&self) -> raw::Argument<'_> {
         raw::Argument::Bytes(bytemuck::bytes_of(self).to_vec())
+    }
+
+    fn lower(&self) -> Option<Lowered<'_>> {
+        Some(Lowered::bytes(bytemuck::bytes_of(self)))
     }
 }
 
@@ -180,11 +195,19 @@ impl<T> Argument for &Buffer<T> {
     fn to_raw(&self) -> raw::Argument<'_> {
         raw::Argument::View(&self.raw)
     }
+
+    fn lower(&self) -> Option<Lowered<'_>> {
+        Some(Lowered::view(&self.raw))
+    }
 }
 
 impl<T> Argument for Option<&Buffer<T>> {
     fn to_raw(&self) -> raw::Argument<'_> {
         self.as_ref().map_or_else(|| raw::Argument::Bytes(vec![0; 8]), Argument::to_raw)
+    }
+
+    fn lower(&self) -> Option<Lowered<'_>> {
+        Some(self.map_or(Lowered::bytes(&[0; 8]), |buffer| Lowered::view(&buffer.raw)))
     }
 }
 
@@ -192,6 +215,12 @@ impl<T> Argument for Option<&Buffer<T>> {
 pub trait Arguments {
     /// Converts them for the length of one call.
     fn with_raw<R>(&self, call: impl FnOnce(&[raw::Argument<'_>]) -> R) -> R;
+
+    /// The same with no allocation, if every one of them can do without.
+    #[doc(hidden)]
+    fn with_lowered<R>(&self, _call: impl FnOnce(&[Lowered<'_>]) -> R) -> Option<R> {
+        None
+    }
 }
 
 impl Arguments for &[&dyn Argument] {
@@ -214,6 +243,12 @@ macro_rules! tuples {
             fn with_raw<R>(&self, call: impl FnOnce(&[raw::Argument<'_>]) -> R) -> R {
                 let ($first, $($rest,)*) = self;
                 call(&[$first.to_raw(), $($rest.to_raw()),*])
+            }
+
+            #[expect(non_snake_case, reason = "the names of the types serve for the values")]
+            fn with_lowered<R>(&self, call: impl FnOnce(&[Lowered<'_>]) -> R) -> Option<R> {
+                let ($first, $($rest,)*) = self;
+                Some(call(&[$first.lower()?, $($rest.lower()?),*]))
             }
         }
         tuples!($($rest)*);

@@ -16,6 +16,7 @@ mod fields;
 mod graph;
 mod kernel;
 mod landing;
+mod lowered;
 mod managed;
 mod node_info;
 mod pool;

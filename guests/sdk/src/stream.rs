@@ -111,7 +111,8 @@ impl Stream {
     /// Launches a kernel, as in `stream.launch(&saxpy, Geometry::covering(n, 256), (&y, &x, n))`.
     pub fn launch(&self, kernel: &Kernel, geometry: Geometry, arguments: impl Arguments) -> Result {
         arguments
-            .with_raw(|arguments| self.0.launch(&kernel.0, geometry.raw(), arguments))
+            .with_lowered(|lowered| crate::lowered::launch(&self.0, &kernel.0, geometry, lowered))
+            .unwrap_or_else(|| arguments.with_raw(|raw| self.0.launch(&kernel.0, geometry.raw(), raw)))
             .map_err(Error)
     }
 

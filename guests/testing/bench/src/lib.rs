@@ -1,12 +1,13 @@
 //! The plugin's side of the benchmark. Most entries do one thing `count` times, with what `set-up` made.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use warpcell_sdk::prelude::*;
 
 entries!(
     set_up,
     launch,
+    launch_anew,
     replay,
     allocate,
     upload,
@@ -77,6 +78,16 @@ fn repeat(call: &Call, work: impl Fn(&Kept, &Stream) -> Result) -> Result {
 
 fn launch(call: &Call) -> Result {
     repeat(call, |kept, stream| kept.axpy.launch(stream, THREADS))
+}
+
+/// Each launch has a scalar that no earlier one had.
+fn launch_anew(call: &Call) -> Result {
+    let scale = Cell::new(0.0_f32);
+    repeat(call, |kept, stream| {
+        let Axpy { kernel, buffers: [y, x], .. } = &kept.axpy;
+        scale.set(scale.get() + 1.0);
+        stream.launch(kernel, Geometry::new(1, THREADS), (y, x, scale.get(), THREADS))
+    })
 }
 
 fn replay(call: &Call) -> Result {

@@ -50,13 +50,14 @@ pub fn measure(table: &mut Table) -> Result<()> {
 /// A launch with 4 arguments. Each figure includes its share of the call and of the wait that ends it.
 pub fn launches(table: &mut Table) -> Result<()> {
     let (mut instance, mut native) = (set_up(0)?, Native::new(1)?);
-    for (work, calls, count) in [
-        ("a launch, in calls of 32 and a wait", 200, 32),
-        ("a launch, in a call of 20,000", 1, LAUNCHES),
-        ("a call of one launch and a wait", 2000, 1),
+    for (work, entry, calls, count) in [
+        ("a launch, in calls of 32 and a wait", "launch", 200, 32),
+("the same, with a new scalar each time", "launch-anew", 200, 32),
+        ("a launch, in a call of 20,000", "launch", 1, LAUNCHES),
+        ("a call of one launch and a wait", "launch", 2000, 1),
     ] {
         let times = race([
-            &mut || (0..calls).try_for_each(|_| repeat(&mut instance, "launch", count)),
+            &mut || (0..calls).try_for_each(|_| repeat(&mut instance, entry, count)),
             &mut || (0..calls).try_for_each(|_| native.repeat(count, Native::launch)),
         ])?;
         table.compare(work, times.map(|time| time / (calls * count)));
