@@ -158,6 +158,16 @@ fn simplify(instruction: &mut Instruction, block: Option<[u32; 3]>) -> Result<bo
                 instruction.modifiers.remove(Modifier::Cs);
             }
         }
+        // Older drivers, such as CUDA 12.4's, have no fence that only acquires or only releases. One that does
+        // both serves for either.
+        Opcode::Fence => {
+            if let Some(one_way) =
+                instruction.modifiers.choice(&[Modifier::Acquire, Modifier::Release])
+            {
+                instruction.modifiers.remove(one_way);
+                instruction.modifiers.insert(Modifier::AcqRel);
+            }
+        }
         Opcode::Bar | Opcode::Barrier if !instruction.has(Modifier::Warp) => {
             if instruction.inputs.len() - usize::from(instruction.has(Modifier::Red)) > 1 {
                 let threads = block.map(|sizes| sizes.into_iter().fold(1, u32::saturating_mul));

@@ -101,6 +101,14 @@ fn claims_and_hints_that_could_do_harm_are_dropped() {
 }
 
 #[test]
+fn a_one_way_fence_is_written_as_every_driver_takes_it() {
+    let text = fenced(".entry k() { fence.acquire.gpu; fence.release.sys; fence.sc.cta; }");
+    let fences: Vec<&str> =
+        text.lines().map(str::trim).filter(|it| it.starts_with("fence.")).collect();
+    assert_eq!(fences, ["fence.acq_rel.gpu;", "fence.acq_rel.sys;", "fence.sc.cta;"]);
+}
+
+#[test]
 fn a_narrow_atomic_rewrites_its_word_for_the_whole_gpu() {
     let text = fenced(
         ".entry k(.param .u64 p) { .reg .b64 d; .reg .b16 h;
