@@ -15,10 +15,12 @@ mod explain;
 mod faults;
 mod frame;
 mod narrow;
+mod needs;
 mod plan;
 mod polls;
 mod runtime;
 mod safeguard;
+mod target;
 mod wall;
 mod warp;
 mod weights;
@@ -32,6 +34,8 @@ pub use exercise::exercise;
 pub use explain::Breach;
 pub use polls::Polling;
 pub use safeguard::Safeguard;
+pub(crate) use target::FirstNeeds;
+pub use target::Target;
 pub use wall::Addressing;
 pub use weights::NANOSECONDS_PER_WEIGHT;
 
@@ -44,7 +48,7 @@ use self::wall::Slot;
 use self::writer::Writer;
 use crate::flat::Region;
 use crate::prove::{Proof, Proved};
-use crate::{Module, Space, Verified};
+use crate::{Space, Verified};
 
 /// How a kernel is compiled for some of its launches.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -62,38 +66,6 @@ impl From<Proved> for Variant {
             polling: Polling::for_work(proved.work),
             proof: proved.proof,
             ..Variant::default()
-        }
-    }
-}
-
-/// What the PTX is written for.
-#[derive(Clone, Copy, Debug)]
-pub struct Target {
-    pub version: (u32, u32),
-    /// 90 for `sm_90`.
-    pub architecture: u32,
-}
-
-impl Target {
-    /// From here on a thread that exits holds up no barrier.
-    pub const OLDEST_ARCHITECTURE: u32 = 70;
-    /// It has every instruction of the allow-list, and later GPUs compile its PTX.
-    pub const NEWEST_ARCHITECTURE: u32 = 90;
-
-    /// For `ptxas` of the toolkit that made the modules, or of any later one.
-    pub fn like(modules: &[Arc<Module>]) -> Target {
-        let architecture = |module: &Arc<Module>| {
-            module.target().trim_matches(|it: char| !it.is_ascii_digit()).parse().ok()
-        };
-        let newest = modules
-            .iter()
-            .filter_map(architecture)
-            .max()
-            .filter(|it| [80, 86, 87, 89].contains(it) || *it >= 90);
-        let version = modules.iter().map(|module| module.version()).max().unwrap_or_default();
-        Target {
-            version: version.clamp((7, 8), (9, 0)),
-            architecture: newest.unwrap_or(75).min(Self::NEWEST_ARCHITECTURE),
         }
     }
 }

@@ -26,6 +26,7 @@ pub(crate) use self::anchors::Anchors;
 pub(crate) use self::regions::{Accesses, Placed, Region};
 
 use crate::effects::Synchronization;
+use crate::fence::FirstNeeds;
 use crate::typed::{self, Effort, Function, Instruction, Modifier};
 use crate::{Error, Module, Signature, Space};
 
@@ -87,6 +88,7 @@ pub struct Verified {
     origins: Vec<Origin>,
     accesses: Accesses,
     copies: Vec<builder::Copied>,
+    first_needs: FirstNeeds,
 }
 
 impl Verified {
@@ -112,6 +114,7 @@ impl Verified {
         let mut verified = Verified {
             module: module.clone(),
             index,
+            first_needs: FirstNeeds::of(&function),
             function,
             footprint: layout.footprint,
             origins: Vec::new(),
@@ -148,6 +151,10 @@ impl Verified {
 
     pub(crate) fn accesses(&self) -> &Accesses {
         &self.accesses
+    }
+
+    pub(crate) fn first_needs(&self) -> &FirstNeeds {
+        &self.first_needs
     }
 
     /// The size of local or of parameter memory. That of shared memory depends on the launch.

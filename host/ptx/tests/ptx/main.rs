@@ -2,6 +2,7 @@ mod fence;
 mod mutation;
 mod reports;
 mod syntax;
+mod targets;
 mod typed;
 
 use std::sync::Arc;

@@ -1,0 +1,103 @@
+//! Holds [`Verified::check_target`] to `ptxas`: what it accepts for a device assembles once it is fenced, and what it
+//! refuses does not. `ptxas` is `$PTXAS` or on the path, and is that of CUDA 13.0 or later.
+
+mod assembler;
+mod samples;
+
+use std::sync::Arc;
+
+use libtest_mimic::{Arguments, Trial};
+use warpcell_ptx::Verified;
+use warpcell_ptx::fence::{Addressing, Assembly, Fenced, Polling, Target, Variant};
+
+use crate::assembler::Stage;
+use crate::samples::Sample;
+
+const COMPUTE_CAPABILITIES: [u32; 7] = [75, 80, 86, 89, 90, 100, 120];
+const NEWEST_DRIVER: u32 = 13000;
+/// One for each PTX version that is written for a driver before the newest.
+const OLDER_DRIVERS: [u32; 7] = [12000, 12010, 12020, 12030, 12040, 12050, 12080];
+/// Enough to spread the cost of a kernel, and few enough to compile quickly.
+const SAMPLES_IN_A_KERNEL: usize = 50;
+
+fn main() {
+    let mut trials = Vec::new();
+    let has_ptxas = assembler::is_present();
+    let mut add = |name: String, test: Box<dyn FnOnce() + Send>| {
+        let run = || {
+            test();
+            Ok(())
+        };
+        trials.push(Trial::test(name, run).with_ignored_flag(!has_ptxas));
+    };
+    for gpu in COMPUTE_CAPABILITIES {
+        let compiles = move || verdicts_agree(gpu, NEWEST_DRIVER, Stage::MachineCode);
+        add(format!("verdicts_agree::sm_{gpu}"), Box::new(compiles));
+        let assembles = move || the_fences_own_code_assembles(gpu);
+        add(format!("the_fences_own_code_assembles::sm_{gpu}"), Box::new(assembles));
+    }
+    // A version changes what `ptxas` lets in, not the code that it makes. Only sm_89 and sm_90 have instructions
+    // that older architectures lack and that need a version after 8.0.
+    for driver in OLDER_DRIVERS {
+        for gpu in [89, 90] {
+            let is_read = move || verdicts_agree(gpu, driver, Stage::Checks);
+            add(format!("verdicts_agree::sm_{gpu}_driver_{driver}"), Box::new(is_read));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
+
+fn fenced_module(
+    kernels: impl Iterator<Item = (Arc<Verified>, Variant)>,
+    target: Target,
+) -> String {
+    let mut assembly = Assembly::default();
+    kernels.for_each(|(kernel, variant)| assembly.add(&Fenced::new(kernel, &variant), false));
+    assembly.finish(target)
+}
+
+fn verdicts_agree(gpu: u32, driver: u32, stage: Stage) {
+    let target = Target::for_device(gpu, driver);
+    let (accepted, refused): (Vec<&Sample>, Vec<&Sample>) =
+        samples::all().iter().partition(|sample| sample.alone.check_target(target).is_ok());
+    assert!(accepted.len() > refused.len());
+
+    let together = accepted.chunks(SAMPLES_IN_A_KERNEL).map(|samples| {
+        let body: String = samples.iter().map(|sample| sample.text.as_str()).collect();
+        (samples::kernel(&body).unwrap(), Variant::default())
+    });
+    assembler::assert_takes(&fenced_module(together, target), gpu, stage);
+
+    let apart = refused.iter().map(|sample| (sample.alone.clone(), Variant::default()));
+    let too_new = assembler::kernels_that_are_too_new(&fenced_module(apart, target), gpu);
+    let taken = refused.iter().enumerate().filter(|(index, _)| !too_new.contains(index));
+    let taken: String = taken.map(|(_, sample)| sample.text.as_str()).collect();
+    assert!(taken.is_empty(), "these are refused, but ptxas takes them:\n{taken}");
+}
+
+/// All that the fence adds by itself needs no more than the oldest GPU and driver have.
+fn the_fences_own_code_assembles(gpu: u32) {
+    let target = Target::for_device(gpu, OLDER_DRIVERS[0]);
+    let kernels = samples::for_the_fences_own_code();
+    let mut variants = Vec::new();
+    for kernel in kernels {
+        assert_eq!(kernel.check_target(target), Ok(()));
+        for polling in [Polling::Throughout, Polling::AtTheStart, Polling::Never] {
+            for addressing in [Addressing::Narrow, Addressing::Wide] {
+                variants
+                    .push((kernel.clone(), Variant { polling, addressing, ..Variant::default() }));
+            }
+        }
+    }
+    let text = fenced_module(variants.into_iter(), target);
+    for part in [
+        "fence_search(",
+        "fence_report(",
+        "fence_report_assertion(",
+        "fence_print(",
+        "%globaltimer",
+    ] {
+        assert!(text.contains(part), "no kernel makes the fence write {part}");
+    }
+    assembler::assert_takes(&text, gpu, Stage::MachineCode);
+}
