@@ -87,6 +87,12 @@ impl Module {
         self.syntax.files.path(number)
     }
 
+    /// Where the source defines the function with this [`id`](typed::Function::id). A refusal that is of no one
+    /// instruction gives this line.
+    pub fn definition(&self, function: u32) -> Option<typed::Location> {
+        self.syntax.functions.get(function as usize)?.body.as_ref()?.location
+    }
+
     /// The typed form of `kernels()[index]` and of all that it calls. It is built anew each time.
     pub fn typed_kernel(&self, index: usize) -> Result<Kernel, Error> {
         typed::kernel(self, index, &mut Effort::new(self.text.len()))

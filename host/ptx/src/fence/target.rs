@@ -92,7 +92,9 @@ impl Verified {
             if let Some(lack) = shortfall(need, target) {
                 let instruction = &self.function().instructions[index];
                 let message = format!("`{}` needs {lack}", instruction.mnemonic());
-                return Err(Error::new(instruction.line, message));
+                return Err(
+                    Error::new(instruction.line, message).at(self.module(), instruction.location)
+                );
             }
         }
         Ok(())

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use super::layout::Layout;
 use crate::typed::{Function, Guard, Instruction, Opcode, Operand, Register, Value};
-use crate::{Space, Type};
+use crate::{Module, Space, Type};
 
 pub(super) struct Builder<'a> {
+    pub module: &'a Module,
     pub layout: Layout,
     pub callees: HashMap<u32, &'a Function>,
     pub flat: Function,

@@ -6,9 +6,10 @@ use crate::effects::{Access, Action, Effects};
 use crate::typed::{
     Effort, Function, Guard, Instruction, Kernel, Opcode, Operand, Service, Value, VariableId,
 };
-use crate::{Error, Space, Type, limits};
+use crate::{Error, Module, Space, Type, limits};
 
 pub(super) fn flatten<'a>(
+    module: &'a Module,
     kernel: &'a Kernel,
     layout: Layout,
     effort: &mut Effort,
@@ -25,7 +26,8 @@ pub(super) fn flatten<'a>(
         ..*root
     };
     let callees = kernel.functions.iter().map(|function| (function.id, function)).collect();
-    let mut builder = Builder { layout, callees, flat, extra_length: 0, copies: Vec::new() };
+    let mut builder =
+        Builder { module, layout, callees, flat, extra_length: 0, copies: Vec::new() };
     let mut frame = builder.frame(root);
     builder.inline(&mut frame, effort)?;
     Ok(builder)
@@ -70,7 +72,8 @@ impl<'a> Builder<'a> {
                 Opcode::Call => self.call(frame, instruction, &at, effort)?,
                 Opcode::Ret if !function.is_kernel => returns.push(self.jump(&at, at.guard)),
                 opcode => {
-                    self.rewrite(frame, instruction, at)?;
+                    self.rewrite(frame, instruction, at)
+                        .map_err(|error| error.at(self.module, instruction.location))?;
                     if effects.accesses.iter().any(may_be_global)
                         && self.next_index() > starts[index as usize]
                     {

@@ -55,6 +55,17 @@ fn convert_address(cvta: &Instruction, address: u64) -> u64 {
     }
 }
 
+/// Gives a refusal that has no source's line yet that of the function in which it lies. A refusal of a module's
+/// variable lies in none.
+fn with_source_line(error: Error, module: &Module, kernel: &typed::Kernel) -> Error {
+    let holds_it = |function: &&Function| {
+        let end = function.instructions.last().map_or(function.line, |last| last.line);
+        (function.line..=end).contains(&error.line)
+    };
+    let function = kernel.functions.iter().rfind(holds_it);
+    error.at(module, function.and_then(|function| module.definition(function.id)))
+}
+
 /// The spaces that have a window.
 pub const BANKS: [Space; 3] = [Space::Shared, Space::Local, Space::Param];
 
@@ -107,9 +118,10 @@ impl Verified {
 
     fn within(module: &Arc<Module>, index: usize, effort: &mut Effort) -> Result<Verified, Error> {
         let kernel = typed::kernel(module, index, effort)?;
-        let layout = Layout::new(module, &module.kernels()[index], &kernel)?;
+        let locate = |error| with_source_line(error, module, &kernel);
+        let layout = Layout::new(module, &module.kernels()[index], &kernel).map_err(locate)?;
         let builder::Builder { flat: mut function, layout, copies, .. } =
-            inline::flatten(&kernel, layout, effort)?;
+            inline::flatten(module, &kernel, layout, effort).map_err(locate)?;
         reloads::forbid(&mut function);
         let mut verified = Verified {
             module: module.clone(),

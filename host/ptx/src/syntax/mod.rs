@@ -22,7 +22,7 @@ pub(crate) use source::clean;
 pub(crate) use top_level::parse;
 
 use crate::sources::SourceFiles;
-use crate::typed::Tuning;
+use crate::typed::{Location, Tuning};
 use crate::{Symbol, Variable};
 
 #[derive(Debug, Default)]
@@ -56,6 +56,8 @@ pub(crate) struct Function {
 pub(crate) struct Body {
     /// Where the opening brace is.
     pub start: Position,
+    /// Its first `.loc`, which compilers point at the function's definition.
+    pub location: Option<Location>,
     pub instructions: u64,
     pub text_bytes: u64,
     pub shared: Footprint,

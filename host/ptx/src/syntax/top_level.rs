@@ -233,6 +233,7 @@ impl<'a> Parser<'a> {
         let Parser { cursor, reader, syntax, has_percent_symbol, .. } = self;
         let mut body = Body {
             start: cursor.position(),
+            location: None,
             instructions: 0,
             text_bytes: 0,
             shared: Footprint::default(),
@@ -261,6 +262,9 @@ impl<'a> Parser<'a> {
                             }
                         }
                     }
+                }
+                Statement::Location(location, _) if location.line > 0 => {
+                    body.location.get_or_insert(location);
                 }
                 Statement::Close if reader.is_done() => break,
                 _ => {}

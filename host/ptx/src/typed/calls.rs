@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Function, Kernel, Value, function};
+use super::{Function, Kernel, Location, Value, function};
 use crate::error::quote;
+use crate::report::kernel_name;
 use crate::{Error, Module, limits};
 
 /// What is left of [`limits::effort`]. It keeps the time for a whole module linear in its text.
@@ -34,22 +35,31 @@ impl Effort {
 /// What the walk needs to know about a function.
 struct Outline {
     instructions: u64,
-    /// Each callee once, with the line of a call to it.
-    callees: Vec<(u32, u32)>,
+    /// The first call to each callee.
+    calls: Vec<Call>,
+}
+
+#[derive(Clone, Copy)]
+struct Call {
+    callee: u32,
+    line: u32,
+    location: Option<Location>,
 }
 
 impl Outline {
     fn of(function: &Function) -> Outline {
         let calls = function.instructions.iter().filter_map(|instruction| {
             match instruction.inputs.first()?.value {
-                Value::Function(callee) => Some((callee, instruction.line)),
+                Value::Function(callee) => {
+                    Some(Call { callee, line: instruction.line, location: instruction.location })
+                }
                 _ => None,
             }
         });
-        let mut callees: Vec<_> = calls.collect();
-        callees.sort_unstable();
-        callees.dedup_by_key(|(callee, _)| *callee);
-        Outline { instructions: function.instructions.len() as u64, callees }
+        let mut calls: Vec<_> = calls.collect();
+        calls.sort_by_key(|call| call.callee);
+        calls.dedup_by_key(|call| call.callee);
+        Outline { instructions: function.instructions.len() as u64, calls }
     }
 }
 
@@ -73,7 +83,7 @@ pub(crate) fn kernel(module: &Module, index: usize, effort: &mut Effort) -> Resu
 
 struct Visit {
     id: u32,
-    callees: Vec<(u32, u32)>,
+    calls: Vec<Call>,
     next: usize,
     /// The longest chain of calls below it so far.
     height: u64,
@@ -87,33 +97,39 @@ fn callees_first(
     let header = |id: u32| &module.syntax.functions[id as usize];
     let mut instructions = 0;
     let mut enter = |id| {
-        let outline = outline(id)?;
+        let outline = outline(id).map_err(|error| error.at(module, module.definition(id)))?;
         instructions += outline.instructions;
         let what = "the number of instructions in the kernel and its callees";
-        Error::check_limit(header(root).line, what, instructions, limits::KERNEL_INSTRUCTIONS)?;
-        Ok::<_, Error>(Visit { id, callees: outline.callees, next: 0, height: 0 })
+        Error::check_limit(header(root).line, what, instructions, limits::KERNEL_INSTRUCTIONS)
+            .map_err(|error| error.at(module, module.definition(root)))?;
+        Ok::<_, Error>(Visit { id, calls: outline.calls, next: 0, height: 0 })
     };
     let mut order = Vec::new();
     let mut heights: HashMap<u32, u64> = HashMap::new();
     let mut entered = HashSet::from([root]);
     let mut path = vec![enter(root)?];
     while let Some(visit) = path.last_mut() {
-        let Some(&(callee, line)) = visit.callees.get(visit.next) else {
+        let Some(&Call { callee, line, location }) = visit.calls.get(visit.next) else {
             heights.insert(visit.id, visit.height);
             order.push(visit.id);
             path.pop();
             continue;
         };
+        let check_depth = |depth| {
+            Error::check_limit(line, "the depth of calls", depth, limits::CALL_DEPTH)
+                .map_err(|error| error.at(module, location))
+        };
         if let Some(height) = heights.get(&callee) {
             visit.height = visit.height.max(height + 1);
             visit.next += 1;
-            Error::check_limit(line, "the depth of calls", visit.height, limits::CALL_DEPTH)?;
+            check_depth(visit.height)?;
         } else if entered.insert(callee) {
-            Error::check_limit(line, "the depth of calls", path.len() as u64, limits::CALL_DEPTH)?;
+            check_depth(path.len() as u64)?;
             path.push(enter(callee)?);
         } else {
-            let name = quote(&header(callee).name);
-            return Err(Error::new(line, format!("{name} is recursive, which is not supported")));
+            let name = quote(&kernel_name(&header(callee).name));
+            return Err(Error::new(line, format!("{name} is recursive, which is not supported"))
+                .at(module, location));
         }
     }
     Ok(order)

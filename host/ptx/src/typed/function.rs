@@ -127,7 +127,9 @@ impl<'a> Builder<'a> {
                 Statement::Pragma("nounroll") => self.function.no_unroll.push(next),
                 Statement::Pragma(_) | Statement::CallHint => {}
                 Statement::Instruction { guard, opcode } => {
-                    let instruction = self.instruction(&mut cursor, line, guard, opcode)?;
+                    let instruction = self
+                        .instruction(&mut cursor, line, guard, opcode)
+                        .map_err(|error| error.at(self.module, self.location))?;
                     self.function.instructions.push(instruction);
                 }
             }
@@ -164,9 +166,11 @@ impl<'a> Builder<'a> {
         let mut tables: HashMap<(u32, &str), Vec<Operand>> = HashMap::new();
         for branch in &self.branches {
             let instruction = &mut self.function.instructions[branch.instruction];
-            let line = instruction.line;
-            let missing =
-                |what, name| Error::new(line, format!("{} is not a {what} in scope", quote(name)));
+            let (line, location) = (instruction.line, instruction.location);
+            let missing = |what, name| {
+                Error::new(line, format!("{} is not a {what} in scope", quote(name)))
+                    .at(self.module, location)
+            };
             let target = |scope, name| match self.scopes.label(scope, name) {
                 Some((_, Label::Instruction(target))) => {
                     Ok(Operand { ty: Type::B32, value: Value::Label(*target) })
@@ -187,7 +191,8 @@ impl<'a> Builder<'a> {
                 "the number of branch targets",
                 table_entries,
                 limits::BRANCH_TARGETS,
-            )?;
+            )
+            .map_err(|error| error.at(self.module, location))?;
             let targets = match tables.entry((scope, branch.label)) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(

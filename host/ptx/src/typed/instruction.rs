@@ -7,16 +7,20 @@ use super::function::{Branch, Builder, check_usable};
 use super::mnemonic::{classify, unsupported};
 use super::operand::{self, Atom, Written};
 use super::scope::Named;
+use super::unoffered;
 use super::{
     Base, Group, Guard, Instruction, Modifier, Opcode, Operand, Register, Service, Special, Value,
     VariableId,
 };
 use crate::error::quote;
+use crate::report::kernel_name;
 use crate::syntax::{Cursor, Literal, Token};
 use crate::{Error, Space, Symbol, Type, Variable};
 
 /// The reason for a refusal; the caller adds the line and the instruction.
 type Checked<T> = Result<T, String>;
+
+const NO_FUNCTION_POINTERS: &str = "so neither are function pointers and virtual functions";
 
 impl<'a> Builder<'a> {
     pub(super) fn instruction(
@@ -301,7 +305,7 @@ impl<'a> Builder<'a> {
             [Written::Atom(Atom::Name { name, component: "", offset: 0 }), Written::List(list)] => {
                 (*name, &list[..])
             }
-            _ => return Err("indirect calls are not supported".to_owned()),
+            _ => return Err(format!("indirect calls are not supported, {NO_FUNCTION_POINTERS}")),
         };
         let (None, Some(Symbol::Function(id))) = (self.scopes.resolve(name)?, self.symbol(name))
         else {
@@ -326,7 +330,7 @@ impl<'a> Builder<'a> {
                     (Value::Service(service), service.sizes().0.into(), service.sizes().1.into())
                 }
                 (None, None) => {
-                    return Err(format!("{} is not defined in this module", quote(name)));
+                    return Err(unoffered::function(name));
                 }
             };
         instruction.results = self.passed(results, &result_sizes)?;
@@ -397,9 +401,12 @@ impl<'a> Builder<'a> {
 
     fn unknown(&self, name: &str) -> String {
         if self.symbol(name).is_some() {
-            return format!("taking the address of the function {} is not supported", quote(name));
+            let function = quote(&kernel_name(name));
+            return format!(
+                "taking the address of the function {function} is not supported, {NO_FUNCTION_POINTERS}"
+            );
         }
-        format!("{} is neither declared nor a supported special register", quote(name))
+        unoffered::register(name)
     }
 }
 

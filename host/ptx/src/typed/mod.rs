@@ -14,6 +14,7 @@ mod mnemonic;
 mod operand;
 mod samples;
 mod scope;
+mod unoffered;
 mod vocabulary;
 
 use std::ops::Range;

@@ -1,5 +1,7 @@
 //! The names and lines that a report gives.
 
+use warpcell_ptx::Verified;
+use warpcell_ptx::fence::Target;
 use warpcell_ptx::report::kernel_name;
 use warpcell_ptx::typed::Opcode;
 
@@ -16,7 +18,7 @@ fn place_of_trap(places: &str) -> (String, u32) {
         .file 4 "/opt/venv/lib/python3.12/site-packages/triton/language/standard.py"
         .file 5 "/home/ada/model.py""#
     ));
-    let kernel = warpcell_ptx::Verified::new(&module.into(), 0).unwrap();
+    let kernel = Verified::new(&module.into(), 0).unwrap();
     let trap = kernel.function().instructions.iter().find(|it| it.opcode == Opcode::Trap);
     let location = trap.unwrap().location.unwrap();
     let path = kernel.module().source_file(location.file).unwrap();
@@ -43,6 +45,52 @@ fn a_line_of_a_library_gives_way_to_the_users() {
     for (places, file, line) in cases {
         assert_eq!(place_of_trap(&places), (file.to_owned(), line), "{places}");
     }
+}
+
+/// The refusal, on a T4, of a kernel that `path` defines on its line 5. `statement` is on line 8 of the PTX, and
+/// was inlined from CUDA's headers into line 7 of `path`.
+fn refusal(path: &str, statement: &str) -> String {
+    let module = parse(&format!(
+        r#"{HEADER}.extern .func _ZN4blas4axpyEv();
+        .func _Z5againv() {{ .loc 1 2 0
+            call _Z5againv; }}
+        .entry k() {{ .reg .b16 h; .reg .b32 r; .reg .b64 d;
+            .loc 1 5 0
+            .loc 2 90 1, function_name $L__info_string0, inlined_at 1 7 3
+            {statement}
+            .loc 1 8 1
+        }}
+        .file 1 "{path}"
+        .file 2 "/usr/local/cuda/include/cooperative_groups.h""#
+    ));
+    let verdict = Verified::new(&module.into(), 0)
+        .and_then(|kernel| kernel.check_target(Target::for_device(75, 13000)));
+    verdict.unwrap_err().to_string()
+}
+
+#[test]
+fn a_refusal_gives_the_users_line() {
+    for (statement, start) in [
+        ("mov.u32 r, %envreg2;", "PTX line 8 (k.cu:7): `mov.u32`: the grid barrier"),
+        ("call _ZN4blas4axpyEv;", "PTX line 8 (k.cu:7): `call`: `blas::axpy` is not defined"),
+        ("p: .callprototype _ (); call d, (), p;", "PTX line 8 (k.cu:7): `call`: indirect calls"),
+        ("call _Z5againv;", "PTX line 4 (k.cu:2): `again` is recursive"),
+        ("bra nowhere;", "PTX line 8 (k.cu:7): `nowhere` is not a label"),
+        ("bar.sync 1, 64;", "PTX line 8 (k.cu:7): `bar.sync`: a barrier with a thread count"),
+        ("add.bf16 h, h, h;", "PTX line 8 (k.cu:7): `add.bf16` needs a GPU"),
+        // A declaration has no line of its own, so it gets its function's.
+        (".global .b32 g;", "PTX line 8 (k.cu:5): a .global variable inside a function"),
+        (".local .b8 frame[65537];", "PTX line 8 (k.cu:5): the size of a thread's local memory"),
+    ] {
+        let refusal = refusal("k.cu", statement);
+        assert!(refusal.starts_with(start), "{refusal}");
+    }
+}
+
+#[test]
+fn a_refusal_holds_only_the_end_of_a_huge_path() {
+    let refusal = refusal(&format!("{}k.cu", "folder/".repeat(1000)), "bra nowhere;");
+    assert!(refusal.len() < 400 && refusal.contains("/k.cu:7): "), "{refusal}");
 }
 
 #[test]

@@ -62,7 +62,9 @@ pub(super) fn kernel(
     let mut frames = Vec::new();
     for (function, addresses) in kernel.functions.iter().zip(addresses) {
         let blocks = typed::basic_blocks(function);
-        let (slots, link) = allocator.allocate(function, &blocks)?;
+        let (slots, link) = allocator
+            .allocate(function, &blocks)
+            .map_err(|error| error.at(module, module.definition(function.id)))?;
         frames.push(Frame {
             function,
             blocks,
@@ -107,6 +109,11 @@ pub(super) fn kernel(
 }
 
 impl<'a> Decoder<'a> {
+    fn check_constants(&self, line: u32) -> Result<(), Error> {
+        let what = "the number of distinct constants";
+        Error::check_limit(line, what, self.constants.len() as u64, limits::CONSTANTS)
+    }
+
     fn function(&mut self, frame: &'a Frame<'a>) -> Result<(), Error> {
         let instructions = &frame.function.instructions;
         let entry = self.code.ops.len();
@@ -121,14 +128,10 @@ impl<'a> Decoder<'a> {
                     .traces
                     .get(&(frame.function.id, index as u32))
                     .and_then(|sources| Aim::new(sources));
-                self.instruction(frame, &instructions[index])?;
-                let what = "the number of distinct constants";
-                Error::check_limit(
-                    instructions[index].line,
-                    what,
-                    self.constants.len() as u64,
-                    limits::CONSTANTS,
-                )?;
+                let instruction = &instructions[index];
+                self.instruction(frame, instruction)
+                    .and_then(|()| self.check_constants(instruction.line))
+                    .map_err(|error| error.at(&self.code.module, instruction.location))?;
             }
             let end = block.instructions.end;
             let next_is_adjacent =
