@@ -16,6 +16,16 @@ pub const ALL: &[(&str, &str)] = &[
         "cases: .branchtargets zero; setp.eq.u32 %p0, %t, 2; selp.u32 %s, 1, 0, %p0; brx.idx %s, cases; zero:",
         "entry 1 of a table of 1",
     ),
+    // What stands in for the instructions of sm_100.
+    (
+        "ld.param.u64 %d0, [given]; ld.global.nc.v4.u64 {%d0, %d1, _, %d3}, [%d0+32]; setp.eq.u32 %p0, %t, 3; ld.param.u64 %b, [first]; @%p0 st.v4.u64 [%b], {%d3, _, %d1, %d0};",
+        "",
+    ),
+    (
+        "setp.eq.u32 %p0, %t, 3; ld.param.u64 %b, [table]; @%p0 ld.v8.u32 {%r0, %r1, _, _, %r4, %r5, %r6, %sum}, [%b];",
+        "out-of-bounds read of 16 bytes at offset 16 of buffer `table`",
+    ),
+    ("cvt.rn.f32.u32 %s, %t; neg.f32 %s, %s; redux.sync.min.NaN.f32 %sum, %s, -1;", ""),
     ("setp.eq.u32 %p0, %t, 1; @%p0 bar.warp.sync 1;", "not in the mask"),
     ("and.b32 %s, %t, 31; setp.lt.u32 %p0, %s, 4; @%p0 shfl.sync.up.b32 %sum, %t, 1, 0, 15;", ""),
     // The failed load's register reaches a thread that is still allowed to store.

@@ -2,6 +2,7 @@ mod faults;
 mod harness;
 mod instructions;
 mod kernels;
+mod lowered;
 mod matrices;
 mod mutation;
 mod ram;

@@ -29,6 +29,7 @@ pub(super) struct Slot {
     pub paired: bool,
     pub constant: bool,
     pub dropped: bool,
+    pub may_have_sinks: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -150,5 +151,6 @@ fn slot(text: &str) -> Slot {
         paired: text.contains('|'),
         constant: text.contains('#'),
         dropped: text.contains('~'),
+        may_have_sinks: text.contains('_'),
     }
 }

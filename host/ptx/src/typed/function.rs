@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 
+use super::lower::Output;
 use super::scope::{Label, Scopes};
 use super::{Function, Instruction, Location, Opcode, Operand, ScopedVariable, Value};
 use crate::error::quote;
@@ -34,12 +35,7 @@ pub(super) fn build(module: &Module, id: u32) -> Result<Function, Error> {
     if let Some(feature) = &header.untyped_feature {
         return Err(Error::new(header.line, format!("{feature} is not supported")));
     }
-    Error::check_limit(
-        header.line,
-        "the number of instructions",
-        body.instructions,
-        limits::KERNEL_INSTRUCTIONS,
-    )?;
+    check_length(header.line, body.instructions)?;
     let params = 0..header.params.len();
     let function = Function {
         id,
@@ -72,6 +68,15 @@ pub(super) fn build(module: &Module, id: u32) -> Result<Function, Error> {
     builder.resolve_branches()?;
     builder.function.registers = builder.scopes.register_types;
     Ok(builder.function)
+}
+
+fn check_length(line: u32, instructions: u64) -> Result<(), Error> {
+    Error::check_limit(
+        line,
+        "the number of instructions",
+        instructions,
+        limits::KERNEL_INSTRUCTIONS,
+    )
 }
 
 impl<'a> Builder<'a> {
@@ -130,10 +135,17 @@ impl<'a> Builder<'a> {
                     let instruction = self
                         .instruction(&mut cursor, line, guard, opcode)
                         .map_err(|error| error.at(self.module, self.location))?;
-                    self.function.instructions.push(instruction);
+                    self.append(instruction)?;
                 }
             }
         }
+    }
+
+    /// One instruction of the text may become several, so their number is checked as it grows.
+    fn append(&mut self, instruction: Instruction) -> Result<(), Error> {
+        let instructions = &mut self.function.instructions;
+        Output { instructions, registers: &mut self.scopes.register_types }.append(instruction);
+        check_length(self.function.line, self.next_index().into())
     }
 
     fn push_return(&mut self, line: u32) {

@@ -115,7 +115,8 @@ impl<'a> Builder<'a> {
         if !results.iter().all(|result| matches!(result.value, Value::Register(_) | Value::Sink)) {
             return Err("a result must be a register".to_owned());
         }
-        if inputs.iter().any(|input| input.value == Value::Sink) {
+        let may_have_sinks = form.inputs.iter().any(|slot| slot.may_have_sinks);
+        if !may_have_sinks && inputs.iter().any(|input| input.value == Value::Sink) {
             return Err("`_` cannot be read".to_owned());
         }
         instruction.modifiers.remove(Modifier::L2CacheHint);

@@ -2,13 +2,15 @@
 //!
 //! Scopes are flattened. Vector operands and `d|p` pairs are spread over [`Instruction::results`]
 //! and [`Instruction::inputs`] in the order of the source, and [`Instruction::groups`] tells how
-//! they were written. Claims that nothing checks (`.ptr`, `.noreturn`) and cache policies are left out.
+//! they were written. Claims that nothing checks (`.ptr`, `.noreturn`) and cache policies are left out. The few
+//! instructions that are newer than sm_90 are replaced with older ones.
 
 mod calls;
 mod flow;
 mod forms;
 mod function;
 mod instruction;
+mod lower;
 mod matrix;
 mod mnemonic;
 mod operand;
@@ -24,7 +26,7 @@ use smallvec::SmallVec;
 pub(crate) use calls::{Effort, kernel};
 pub use flow::{BasicBlock, basic_blocks};
 pub use matrix::{Fragment, Role};
-pub use samples::sample_instructions;
+pub use samples::{sample_instructions, sample_lowered_instructions};
 pub use vocabulary::{Modifier, Modifiers, Opcode, Service, Special};
 
 use crate::{Space, Type, Variable};

@@ -2,6 +2,7 @@
 
 use super::forms::{FORMS, Form, Kind, Slot};
 use super::instruction::double_width;
+use super::lower::is_lowered;
 use super::{Instruction, Modifier, Opcode};
 use crate::Type;
 
@@ -19,7 +20,18 @@ fn product<T: Clone>(lists: impl Iterator<Item = Vec<T>>) -> Vec<Vec<T>> {
 
 /// Their text. Operand number N is `%pN`, `%hN`, `%rN` or `%dN`, by its width, with the results
 /// first. An address is `[%address]`, and a constant is 16. Branches are left out.
+///
+/// Each is one instruction of the typed form, and sm_90 has it. [`sample_lowered_instructions`] gives the rest.
 pub fn sample_instructions() -> Vec<String> {
+    samples_where(|instruction| !is_lowered(instruction))
+}
+
+/// As [`sample_instructions`], for the instructions of sm_100 that the typed form replaces with others.
+pub fn sample_lowered_instructions() -> Vec<String> {
+    samples_where(is_lowered)
+}
+
+fn samples_where(is_wanted: fn(&Instruction) -> bool) -> Vec<String> {
     let forms = Opcode::ALL
         .iter()
         .flat_map(|opcode| FORMS[*opcode as usize].iter().map(move |form| (*opcode, form)));
@@ -38,11 +50,10 @@ pub fn sample_instructions() -> Vec<String> {
                 let mut instruction = Instruction::bare(0, opcode);
                 instruction.modifiers = modifiers.iter().flatten().copied().collect();
                 instruction.types.iter_mut().zip(types).for_each(|(place, ty)| *place = Some(ty));
-                samples.push(format!(
-                    "{} {};",
-                    instruction.mnemonic(),
-                    operands(form, &instruction).join(", ")
-                ));
+                if is_wanted(&instruction) {
+                    let operands = operands(form, &instruction).join(", ");
+                    samples.push(format!("{} {operands};", instruction.mnemonic()));
+                }
             }
         }
     }

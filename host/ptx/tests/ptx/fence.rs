@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use warpcell_ptx::fence::{Fenced, Target, Variant, exercise};
 use warpcell_ptx::flat::Source::{self, *};
-use warpcell_ptx::typed::{Opcode, Value, sample_instructions};
+use warpcell_ptx::typed::{Opcode, Value, sample_instructions, sample_lowered_instructions};
 use warpcell_ptx::{Verified, embedded_modules};
 
 use crate::{ACCEPTED, HEADER, parse, verdicts};
@@ -40,6 +40,20 @@ fn every_form_can_be_fenced() {
         );
     }
     exercise(text.as_bytes());
+}
+
+#[test]
+fn a_lowered_form_leaves_only_instructions_of_sm_90() {
+    let mnemonic = |sample: &String| sample.split(' ').next().unwrap().to_owned();
+    let older: BTreeSet<String> = sample_instructions().iter().map(mnemonic).collect();
+    let samples = sample_lowered_instructions();
+    let module =
+        parse(&format!("{HEADER}.entry k() {{ {SAMPLE_REGISTERS} {} }}", samples.concat()));
+    let instructions = module.typed_kernel(0).unwrap().functions.remove(0).instructions;
+    assert!(instructions.len() > 2 * samples.len());
+    for instruction in instructions {
+        assert!(older.contains(&instruction.mnemonic().to_string()), "{}", instruction.mnemonic());
+    }
 }
 
 #[test]

@@ -101,6 +101,8 @@ fn limits() {
     assert_eq!(verdict(chain(65)).unwrap_err(), "the depth of calls is 65, over the limit of 64");
     let long = format!(".entry k() {{ {} }}", "ret;".repeat(600_000));
     assert!(verdict(long).unwrap_err().starts_with("the number of instructions is 600000"));
+    let lowered = format!(".entry k() {{ {} }}", "redux.sync.min.f32 _, 0.0, 1;".repeat(100_000));
+    assert!(verdict(lowered).unwrap_err().starts_with("the number of instructions is 524"));
     let tables = format!(
         ".entry k() {{ t: .branchtargets {}a; a: {} }}",
         "a,".repeat(999),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
-use warpcell_ptx::typed::{Special, sample_instructions};
+use warpcell_ptx::typed::{Special, sample_instructions, sample_lowered_instructions};
 use warpcell_ptx::{Error, Module, Verified};
 
 pub struct Sample {
@@ -38,7 +38,9 @@ pub fn all() -> &'static [Sample] {
             64 => format!("mov.u64 %d0, {special};"),
             _ => format!("mov.u32 %r0, {special};"),
         };
-        let instructions = thin_out(sample_instructions()).chain(Special::ALL.iter().map(read));
+        let instructions = thin_out(sample_instructions())
+            .chain(thin_out(sample_lowered_instructions()))
+            .chain(Special::ALL.iter().map(read));
         let sample = |instruction| {
             let text = format!("@%p63 {instruction}\n");
             match kernel(&text) {

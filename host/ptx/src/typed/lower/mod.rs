@@ -1,0 +1,70 @@
+//! Replaces the instructions that only sm_100 and later have with others of the allow-list.
+//!
+//! Fenced text is for sm_90 at most, so it could not hold them. They are replaced as soon as they are read, so the
+//! wall, the prover and the CPU device never see one, and need no rule for them.
+
+mod float_redux;
+mod wide_access;
+
+use super::{Instruction, Opcode, Operand, Register, Value};
+use crate::Type;
+
+/// Whether the typed form holds other instructions in place of this one. Its operands do not matter.
+pub(super) fn is_lowered(instruction: &Instruction) -> bool {
+    wide_access::is_one(instruction) || float_redux::is_one(instruction)
+}
+
+/// The end of a function that is being built.
+pub(super) struct Output<'a> {
+    pub instructions: &'a mut Vec<Instruction>,
+    /// The type of each register.
+    pub registers: &'a mut Vec<Type>,
+}
+
+impl Output<'_> {
+    /// Adds the instruction, or those that stand in for it.
+    pub fn append(&mut self, instruction: Instruction) {
+        if wide_access::is_one(&instruction) {
+            wide_access::lower(self, &instruction);
+        } else if float_redux::is_one(&instruction) {
+            float_redux::lower(self, &instruction);
+        } else {
+            self.instructions.push(instruction);
+        }
+    }
+
+    /// Adds an instruction of type `ty` at the place of `at`, and gives the new register that holds its result. It has
+    /// no guard, since a register that is written only sometimes would count as live from the function's start.
+    fn compute(
+        &mut self,
+        at: &Instruction,
+        opcode: Opcode,
+        ty: Type,
+        inputs: &[Value],
+    ) -> Register {
+        let result = self.fresh(ty);
+        self.instructions.push(simple(at, opcode, ty, Value::Register(result), inputs));
+        result
+    }
+
+    fn fresh(&mut self, ty: Type) -> Register {
+        self.registers.push(ty);
+        Register(self.registers.len() as u32 - 1)
+    }
+}
+
+/// An instruction at the place of `at`, with no guard, whose operands all have the type `ty`.
+fn simple(
+    at: &Instruction,
+    opcode: Opcode,
+    ty: Type,
+    result: Value,
+    inputs: &[Value],
+) -> Instruction {
+    Instruction {
+        types: [Some(ty), None, None, None],
+        results: vec![Operand { ty, value: result }],
+        inputs: inputs.iter().map(|&value| Operand { ty, value }).collect(),
+        ..at.sibling(opcode)
+    }
+}
