@@ -2,9 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::cpp_name::quote_function;
 use super::{Function, Kernel, Location, Value, function};
-use crate::error::quote;
-use crate::report::kernel_name;
 use crate::{Error, Module, limits};
 
 /// What is left of [`limits::effort`]. It keeps the time for a whole module linear in its text.
@@ -127,7 +126,7 @@ fn callees_first(
             check_depth(path.len() as u64)?;
             path.push(enter(callee)?);
         } else {
-            let name = quote(&kernel_name(&header(callee).name));
+            let name = quote_function(&header(callee).name);
             return Err(Error::new(line, format!("{name} is recursive, which is not supported"))
                 .at(module, location));
         }

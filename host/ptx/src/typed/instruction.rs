@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::cpp_name::quote_function;
 use super::forms::{self, Form, Kind, Slot};
 use super::function::{Branch, Builder, check_usable};
 use super::mnemonic::{classify, unsupported};
@@ -13,7 +14,6 @@ use super::{
     VariableId,
 };
 use crate::error::quote;
-use crate::report::kernel_name;
 use crate::syntax::{Cursor, Literal, Token};
 use crate::{Error, Space, Symbol, Type, Variable};
 
@@ -402,7 +402,7 @@ impl<'a> Builder<'a> {
 
     fn unknown(&self, name: &str) -> String {
         if self.symbol(name).is_some() {
-            let function = quote(&kernel_name(name));
+            let function = quote_function(name);
             return format!(
                 "taking the address of the function {function} is not supported, {NO_FUNCTION_POINTERS}"
             );

@@ -6,6 +6,7 @@
 //! instructions that are newer than sm_90 are replaced with older ones.
 
 mod calls;
+mod cpp_name;
 mod flow;
 mod forms;
 mod function;

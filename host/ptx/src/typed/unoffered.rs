@@ -1,8 +1,8 @@
 //! Says why a name that PTX or CUDA provides is refused, in the words of the CUDA C++ that leads to it. The author of a
 //! kernel has seldom seen its PTX.
 
+use super::cpp_name::quote_function;
 use crate::error::quote;
-use crate::report::kernel_name;
 
 /// The special registers of PTX that are not a [`Special`](super::Special), without their numbers.
 const OTHER_REGISTERS: &[&str] = &["%envreg", "%pm", "%aggr_smem_size", "%current_graph_exec"];
@@ -51,7 +51,7 @@ fn is_other_register(name: &str) -> bool {
 
 /// For a call to a function that the module only declares.
 pub(super) fn function(symbol: &str) -> String {
-    let undefined = format!("{} is not defined in this module", quote(&kernel_name(symbol)));
+    let undefined = format!("{} is not defined in this module", quote_function(symbol));
     let feature = match symbol {
         "malloc" | "free" => "`malloc`, `free`, `new` and `delete` in a kernel are",
         _ if symbol.starts_with("cudaLaunchDevice") || symbol.starts_with("__cudaCDP") => {
