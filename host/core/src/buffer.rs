@@ -186,6 +186,16 @@ impl Buffer {
         })
     }
 
+    /// Whether this is the very view that [`for_reading`](Self::for_reading) gave earlier, and still lives. A graph's
+    /// allocation has many lives, so for that the answer is no.
+    pub(crate) fn is_still(&self, earlier: &View) -> bool {
+        let Life::Plain { block, .. } = &self.allocation.life else { return false };
+        Arc::ptr_eq(&self.allocation.label, &earlier.label)
+            && (self.offset, self.size, self.writable)
+                == (earlier.offset, earlier.size, earlier.writable)
+            && block.lock().is_some()
+    }
+
     pub(crate) fn for_writing(&self) -> Result<View> {
         let view = self.for_reading()?;
         ensure!(self.writable, ReadOnly, "this view of {self} is read-only");

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use warpcell_device::{self as device, Admitted, Info, Result, ensure, error};
-use warpcell_ptx::Signature;
+use warpcell_ptx::fence::Target;
+use warpcell_ptx::{Signature, Verified};
 
 use crate::library::Parsed;
 use crate::queue::Keeper;
@@ -113,6 +114,11 @@ impl Kernel {
          limit of {max_shared_per_block}"
         );
         Ok(())
+    }
+
+    /// The object that a queue holds for each launch of this kernel.
+    pub(crate) fn as_keeper(&self) -> &(dyn Send + Sync) {
+        &*self.0
     }
 
     pub(crate) fn into_keeper(self) -> Keeper {
@@ -252,8 +258,10 @@ impl Scope {
         check_limits(&module.0.parsed.ptx.kernels()[index], self.info(), &self.policy)?;
         let (parsed, loaded, policy) =
             (module.0.parsed.clone(), module.0.on_device.clone(), self.policy.clone());
+        let target = self.info().target();
         let on_device = match parsed.find(index) {
             Some(known) if loaded.is_ready(&known) => {
+                check_target(&known.kernel, target)?;
                 loaded.kernel(Admitted::Verified(known), policy.local_bytes)?
             }
             known => {
@@ -263,6 +271,7 @@ impl Scope {
                         return loaded.kernel(Admitted::Trusted(index), policy.local_bytes);
                     }
                     let vetted = known.clone().map_or_else(|| parsed.verify(index), Ok)?;
+                    check_target(&vetted.kernel, target)?;
                     let kernel =
                         loaded.kernel(Admitted::Verified(vetted.clone()), policy.local_bytes)?;
                     if known.is_none() {
@@ -297,6 +306,10 @@ pub fn check_limits(signature: &Signature, info: &Info, policy: &Policy) -> Resu
         "its {bytes} bytes of parameters pass the device's limit of {limit}"
     );
     check_local_memory(signature.local_bytes, policy)
+}
+
+fn check_target(kernel: &Verified, target: Target) -> Result<()> {
+    kernel.check_target(target).map_err(|cause| error!(KernelRefused, "{cause}"))
 }
 
 fn check_local_memory(bytes: u64, policy: &Policy) -> Result<()> {

@@ -1,7 +1,11 @@
 //! Checks a launch against the device, the policy and the kernel's own signature.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
-use warpcell_device::{CheckedLaunch, Geometry, GrantedView, Info, Latitude, Op, Result, ensure};
+use warpcell_device::{
+    CheckedLaunch, Error, Geometry, GrantedView, Info, Latitude, Launch, Op, Result, ensure,
+};
 
 use crate::argument::POINTER_BYTES;
 use crate::table::check_view_count;
@@ -15,10 +19,15 @@ impl Work {
         geometry: Geometry,
         arguments: &[Argument<'_>],
     ) -> Result<Self> {
-        check_geometry(scope, kernel, geometry)
-            .and_then(|()| kernel.offer().map_or(Ok(()), |offer| offer.admit(geometry, arguments)))
-            .and_then(|()| pack(scope, kernel, geometry, arguments))
-            .map_err(|error| error.context(format_args!("kernel {}", quoted(kernel.name()))))
+        let in_kernel =
+            |error: Error| error.context(format_args!("kernel {}", quoted(kernel.name())));
+        check_geometry(scope, kernel, geometry).map_err(in_kernel)?;
+        if let Some(offer) = kernel.offer() {
+            offer.admit(geometry, arguments).map_err(in_kernel)?;
+        }
+        let mut buffers = SmallVec::new();
+        let launch = finish(scope, kernel, geometry, arguments, &mut buffers).map_err(in_kernel)?;
+        Ok(Work { op: Op::Launch(launch), buffers, subject: Subject::Kernel(kernel.clone()) })
     }
 }
 
@@ -56,12 +65,14 @@ fn check_geometry(scope: &Scope, kernel: &Kernel, geometry: Geometry) -> Result<
     Ok(())
 }
 
-fn pack(
+/// Lays the arguments out, and has the device finish the launch. `buffers` gets one for each of its views.
+fn finish(
     scope: &Scope,
     kernel: &Kernel,
     geometry: Geometry,
     arguments: &[Argument<'_>],
-) -> Result<Work> {
+    buffers: &mut SmallVec<[Buffer; 4]>,
+) -> Result<Arc<dyn Launch>> {
     let signature = kernel.signature();
     ensure!(
         arguments.len() == signature.params.len(),
@@ -78,7 +89,6 @@ fn pack(
         views: SmallVec::new(),
         directories: Vec::new(),
     };
-    let mut buffers: SmallVec<[Buffer; 4]> = SmallVec::new();
     for (index, (param, argument)) in signature.params.iter().zip(arguments).enumerate() {
         let (size, what) = match argument {
             Argument::Bytes(bytes) | Argument::Fields(Fields { bytes, .. }) => {
@@ -113,15 +123,14 @@ fn pack(
             }
         }
     }
-    grant_tables(&mut launch, &mut buffers)?;
+    grant_tables(&mut launch, buffers)?;
     buffers.iter().for_each(Buffer::note_write);
     let latitude = match (scope.policy.use_proofs, scope.prepares || !scope.library.is_prepared()) {
         (false, _) => Latitude::NoProofs,
         (true, false) => Latitude::ReadyCode,
         (true, true) => Latitude::MayCompile,
     };
-    let launch = kernel.on_device().finish(launch, latitude, scope.watch())?;
-    Ok(Work { op: Op::Launch(launch), buffers, subject: Subject::Kernel(kernel.clone()) })
+    kernel.on_device().finish(launch, latitude, scope.watch())
 }
 
 /// Grants the members of the pointer tables among the arguments. Each buffer keeps the position of its view.

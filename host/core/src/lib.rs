@@ -22,6 +22,7 @@ mod pool;
 mod queue;
 mod quota;
 mod rectangle;
+mod repeat;
 mod scope;
 mod stream;
 mod suggest;

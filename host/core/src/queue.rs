@@ -5,10 +5,12 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
-use std::{mem, thread};
+use std::{mem, ptr, thread};
 
 use smallvec::SmallVec;
-use warpcell_device::{self as device, Block, Code, Op, QueueTime, Result, Tenant, Watch, error};
+use warpcell_device::{
+    self as device, Block, Code, Launch, Op, QueueTime, Result, Tenant, Watch, error,
+};
 
 use crate::Charge;
 
@@ -171,6 +173,21 @@ impl Queues {
         self.run(id, op.weight(), Held::Op(op, keeper), |stream, held, watch| match held {
             Held::Op(op, _) => stream.submit(op, watch),
             _ => Ok(()),
+        })
+    }
+
+    /// The launches that are held with this keeper among the last `count` things of a queue's open batch, newest first.
+    pub fn last_launches<'a>(
+        &'a self,
+        id: u64,
+        count: usize,
+        keeper: &'a (dyn Send + Sync),
+    ) -> impl Iterator<Item = &'a Arc<dyn Launch>> {
+        let batch = self.find(id).and_then(|index| self.queues[index].open.as_ref());
+        let held = batch.map_or(&[][..], |batch| &batch.held);
+        held.iter().rev().take(count).filter_map(move |held| match held {
+            Held::Op(Op::Launch(launch), Some(its)) if ptr::addr_eq(&**its, keeper) => Some(launch),
+            _ => None,
         })
     }
 

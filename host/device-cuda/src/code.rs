@@ -8,7 +8,7 @@ use std::sync::Arc;
 use cudarc::driver::sys::{self, CUfunction_attribute::*, CUjit_option::*};
 use parking_lot::Mutex;
 use warpcell_device::{Code, DiskCache, Error, Info, Result, Watch, error};
-use warpcell_ptx::fence::{Fenced, Target};
+use warpcell_ptx::fence::Fenced;
 
 use crate::assembler::Assembler;
 use crate::driver::{Raw, call, get};
@@ -185,22 +185,10 @@ struct Recent {
     bytes: u64,
 }
 
-/// The newest PTX that a driver reads.
-fn ptx_version(driver_version: u32) -> (u32, u32) {
-    match driver_version {
-        ..12060 => (8, driver_version % 1000 / 10),
-        12060..12080 => (8, 5),
-        12080..13000 => (8, 7),
-        _ => (9, 0),
-    }
-}
-
 impl Cache {
     /// May block as a module load does.
     pub fn compile(&self, gpu: &'static Gpu, fenced: &Fenced) -> Result<Function> {
-        let architecture = gpu.info.compute_capability.min(Target::NEWEST_ARCHITECTURE);
-        let text =
-            fenced.ptx(Target { version: ptx_version(gpu.info.driver_version), architecture });
+        let text = fenced.ptx(gpu.info.target());
         let mut recent = self.0.lock();
         recent.clock += 1;
         let now = recent.clock;

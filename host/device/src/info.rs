@@ -1,5 +1,7 @@
 //! What a device is and what it can do. Core decides by these, never by which device it serves.
 
+use warpcell_ptx::fence::Target;
+
 macro_rules! capabilities {
     ($($capability:ident $name:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +64,11 @@ impl Info {
 
     pub fn has(&self, capability: Capability) -> bool {
         self.capabilities.contains(&capability)
+    }
+
+    /// What its fenced kernels are written for.
+    pub fn target(&self) -> Target {
+        Target::for_device(self.compute_capability, self.driver_version)
     }
 
     /// The figures by the names that plugins and `warpcell info` use.

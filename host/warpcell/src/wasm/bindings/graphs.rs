@@ -1,4 +1,4 @@
-use warpcell_core::{Buffer, Executable, Graph, Kernel, NodeId, NodeInfo, Stream};
+use warpcell_core::{Buffer, Executable, Graph, Kernel, NodeId, NodeInfo, Stream, Work};
 use warpcell_device::Branching;
 
 use super::{Handle, Host, Plain, Reply, kernels, wit};
@@ -127,8 +127,9 @@ impl wit::graphs::HostExecutable for Host {
         arguments: Vec<wit::kernels::Argument>,
     ) -> Reply<()> {
         self.reply("executable.set-launch", |scope, handles| {
-            let launch =
-                kernels::launch(scope, handles, handles.get(&kernel)?, geometry, &arguments)?;
+            let launch = kernels::with_arguments(handles, &arguments, |arguments| {
+                Work::launch(scope, handles.get(&kernel)?, geometry.into(), arguments)
+            })?;
             scope.set_launch(handles.get(&this)?, node, launch)
         })
     }

@@ -1,5 +1,5 @@
 use smallvec::SmallVec;
-use warpcell_core::{Argument, Fields, Kernel, Module, Scope, Work};
+use warpcell_core::{Argument, Fields, Kernel, Module};
 use warpcell_device::{Geometry, Result};
 
 use super::{Handle, Handles, Host, Plain, Reply, wit};
@@ -26,20 +26,21 @@ pub(super) fn fields<'a>(
     Ok(Fields { bytes: &given.bytes, pointers: pointers.collect::<Result<_>>()? })
 }
 
-pub(super) fn launch(
-    scope: &Scope,
+/// Calls `then` with the arguments as core takes them. They stay on the stack, since every launch comes this way.
+pub(super) fn with_arguments<T>(
     handles: &Handles,
-    kernel: &Kernel,
-    geometry: wit::kernels::Geometry,
-    arguments: &[wit::kernels::Argument],
-) -> Result<Work> {
-    let arguments = arguments.iter().map(|argument| match argument {
-        wit::kernels::Argument::Bytes(bytes) => Ok(Argument::Bytes(bytes)),
-        wit::kernels::Argument::View(buffer) => handles.get(buffer).map(Argument::View),
-        wit::kernels::Argument::Fields(given) => fields(handles, given).map(Argument::Fields),
-    });
-    let arguments: SmallVec<[Argument<'_>; 8]> = arguments.collect::<Result<_>>()?;
-    Work::launch(scope, kernel, geometry.into(), &arguments)
+    given: &[wit::kernels::Argument],
+    then: impl FnOnce(&[Argument<'_>]) -> Result<T>,
+) -> Result<T> {
+    let mut arguments: SmallVec<[Argument<'_>; 8]> = SmallVec::new();
+    for argument in given {
+        arguments.push(match argument {
+            wit::kernels::Argument::Bytes(bytes) => Argument::Bytes(bytes),
+            wit::kernels::Argument::View(buffer) => Argument::View(handles.get(buffer)?),
+            wit::kernels::Argument::Fields(given) => Argument::Fields(fields(handles, given)?),
+        });
+    }
+    then(&arguments)
 }
 
 impl wit::kernels::Host for Host {

@@ -179,8 +179,11 @@ impl wit::streams::HostStream for Host {
         geometry: wit::kernels::Geometry,
         arguments: Vec<wit::kernels::Argument>,
     ) -> Reply<()> {
-        self.enqueue("stream.launch", this, |scope, handles| {
-            kernels::launch(scope, handles, handles.get(&kernel)?, geometry, &arguments)
+        self.reply("stream.launch", |scope, handles| {
+            let (stream, kernel) = (handles.get(&this)?, handles.get(&kernel)?);
+            kernels::with_arguments(handles, &arguments, |arguments| {
+                scope.launch(stream, kernel, geometry.into(), arguments)
+            })
         })
     }
 

@@ -1,0 +1,85 @@
+//! Launches that a loop asks for again. A finished launch never changes, so while an equal one is still queued on the
+//! same stream, that one is queued once more. All that was checked of it still holds, but that its buffers live.
+
+use std::sync::Arc;
+
+use warpcell_device::{CheckedLaunch, Geometry, Launch, Op, Result};
+
+use crate::argument::POINTER_BYTES;
+use crate::observe::Step;
+use crate::stream::Target;
+use crate::usage::LaunchCount;
+use crate::work::Subject;
+use crate::{Argument, Kernel, Scope, Stream, Work};
+
+/// How many of a stream's last operations are looked at: the steps of an ordinary loop, twice.
+const LOOK_BACK: usize = 16;
+/// How many launches of the same kernel are compared among them. A loop that swaps its buffers has two.
+const CANDIDATES: usize = 2;
+
+/// Whether a checked launch is of exactly this geometry and these arguments, whose buffers still live.
+fn is_same(
+    earlier: &CheckedLaunch,
+    kernel: &Kernel,
+    geometry: Geometry,
+    arguments: &[Argument<'_>],
+) -> bool {
+    let params = &kernel.signature().params;
+    if earlier.geometry != geometry || arguments.len() != params.len() {
+        return false;
+    }
+    let mut views = earlier.views.iter();
+    for (param, argument) in params.iter().zip(arguments) {
+        let is_same = match argument {
+            Argument::Bytes(bytes) => {
+                earlier.params[param.offset as usize..][..param.size as usize] == **bytes
+            }
+            Argument::View(buffer) => views.next().is_some_and(|granted| {
+                granted.param == Some(param.offset)
+                    && param.size as usize == POINTER_BYTES
+                    && buffer.is_still(&granted.view)
+            }),
+            Argument::Fields(_) => false,
+        };
+        if !is_same {
+            return false;
+        }
+    }
+    // Any other view would be granted to a launch that did not ask for it.
+    views.next().is_none()
+}
+
+impl Scope {
+    /// Checks a launch, and queues or records it.
+    pub fn launch(
+        &mut self,
+        stream: &Stream,
+        kernel: &Kernel,
+        geometry: Geometry,
+        arguments: &[Argument<'_>],
+    ) -> Result<()> {
+        // An application's guard must see every launch of its kernel, and the sanitizer every use of a buffer.
+        if let (Target::Live(key), None, false) = (&stream.0, kernel.offer(), self.goes_stepwise())
+        {
+            let earlier = self.queues.last_launches(*key.id, LOOK_BACK, kernel.as_keeper());
+            let is_equal =
+                |it: &&Arc<dyn Launch>| is_same(it.checked(), kernel, geometry, arguments);
+            let equal = earlier.take(CANDIDATES).find(is_equal).cloned();
+            if let Some(launch) = equal {
+                return self.queue_again(*key.id, kernel, Op::Launch(launch));
+            }
+        }
+        self.enqueue(stream, Work::launch(self, kernel, geometry, arguments)?)
+    }
+
+    /// The queue already follows the zeroing of the launch's buffers, since it has the same launch.
+    fn queue_again(&mut self, queue: u64, kernel: &Kernel, op: Op) -> Result<()> {
+        if self.observer.is_some() {
+            self.admit_launch()?;
+            let work = Work::new(op.clone(), Subject::Kernel(kernel.clone()), &[]);
+            self.note_step(queue, Step::Work(&work, &op, None));
+        }
+        self.count_launches(LaunchCount::of(&op));
+        self.queues.submit(queue, op, Some(kernel.clone().into_keeper())).map(drop)
+    }
+}
