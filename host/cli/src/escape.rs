@@ -1,40 +1,36 @@
 //! Makes text from plugins and files safe to show on a terminal.
 
-/// Whether a character can move the cursor, start an escape sequence or reorder what is shown.
-fn is_hazard(character: char) -> bool {
-    let is_bidi_control = matches!(
-        character,
-        '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
-    );
-    let is_separator = matches!(character, '\u{2028}' | '\u{2029}');
-    (character.is_control() && character != '\t') || is_bidi_control || is_separator
-}
+use std::fmt::{self, Display, Write};
 
-fn replace_hazards(text: &str, spell: impl Fn(char) -> String) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        if is_hazard(character) {
-            safe.push_str(&spell(character));
-        } else {
-            safe.push(character);
-        }
+use warpcell_jobs::json::is_hazard;
+
+/// Text that stays on one line. It is escaped as it is written, since that can make it six times as long.
+pub struct Line<T>(pub T);
+
+impl<T: Display> Display for Line<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(Escaping(f), "{}", self.0)
     }
-    safe
 }
 
-/// Text that stays on one line.
+struct Escaping<W>(W);
+
+impl<W: Write> Write for Escaping<W> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        text.chars().try_for_each(|character| match is_hazard(character) {
+            true => write!(self.0, "{}", character.escape_default()),
+            false => self.0.write_char(character),
+        })
+    }
+}
+
 pub fn line(text: &str) -> String {
-    replace_hazards(text, |hazard| hazard.escape_default().to_string())
+    Line(text).to_string()
 }
 
 /// Text that may span lines. Later lines are indented, so none can pass for a message of its own.
 pub fn paragraph(text: &str) -> String {
     text.lines().map(line).collect::<Vec<_>>().join("\n  ")
-}
-
-/// One line of JSON. It parses to the same value, but holds no hazard as it stands.
-pub fn json(value: &serde_json::Value) -> String {
-    replace_hazards(&value.to_string(), |hazard| format!("\\u{:04x}", u32::from(hazard)))
 }
 
 #[cfg(test)]
@@ -52,13 +48,5 @@ mod tests {
     #[test]
     fn later_lines_are_indented() {
         assert_eq!(paragraph("one\r\ntwo\x07\n"), "one\n  two\\u{7}");
-    }
-
-    #[test]
-    fn json_keeps_its_meaning() {
-        let value = serde_json::json!({ HOSTILE: HOSTILE });
-        let text = json(&value);
-        assert!(text.chars().all(|character| character.is_ascii_graphic()));
-        assert_eq!(text.parse::<serde_json::Value>().unwrap(), value);
     }
 }

@@ -1,59 +1,33 @@
 //! What every command shares: the policy, the device, stderr and cancellation.
 
 use std::ffi::OsString;
-use std::sync::{Arc, Mutex, PoisonError};
 
-use warpcell::{Array, Cancel, DType, Device, Policy, Runtime, Worker};
+use warpcell::{Cancel, Device, Policy, Runtime, Worker};
+use warpcell_jobs::data::{self, Destination, Fill};
+use warpcell_jobs::{Failure, Result};
 
 use crate::console::Console;
-use crate::data::{Destination, Staging};
-use crate::failure::{Failure, Result};
 use crate::options::{Isolation, Options};
-use crate::report::Reporter;
+use crate::reporter::Reporter;
 
 const BEST_DEVICE: &str = "auto";
 
-#[derive(Clone)]
 pub struct Invocation {
     pub console: Console,
     pub cancel: Cancel,
     pub options: Options,
     pub reporter: Reporter,
     worker_command: Vec<OsString>,
-    staging: Staging,
-    /// That of every thread.
-    stagings: Arc<Mutex<Vec<Staging>>>,
 }
 
 impl Invocation {
-    pub fn new(options: Options, reporter: Reporter, worker_command: Vec<OsString>) -> Invocation {
-        let (console, cancel, staging) = (Console::new(), Cancel::new(), Staging::default());
-        let stagings = Arc::new(Mutex::new(vec![staging.clone()]));
-        Invocation { console, cancel, options, reporter, worker_command, staging, stagings }
-    }
-
-    /// For a thread that saves files beside others, and shows no progress of its own.
-    pub fn for_thread(&self) -> Invocation {
-        let staging = Staging::default();
-        self.stagings.lock().unwrap_or_else(PoisonError::into_inner).push(staging.clone());
-        Invocation { console: Console::new(), staging, ..self.clone() }
-    }
-
-    /// The first signal cancels the work; the second ends the process.
-    pub fn handle_signals(&self) -> Result<()> {
-        let Invocation { cancel, stagings, reporter, .. } = self.clone();
-        ctrlc::set_handler(move || {
-            if cancel.is_cancelled() {
-                stagings
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .iter()
-                    .for_each(Staging::discard);
-                reporter.exit_at_once();
-            }
-            cancel.cancel();
-        })
-        .map_err(|error| Failure::io(format!("cannot handle signals: {error}")))
+    pub fn new(
+        options: Options,
+        console: Console,
+        reporter: Reporter,
+        worker_command: Vec<OsString>,
+    ) -> Invocation {
+        Invocation { console, cancel: Cancel::new(), options, reporter, worker_command }
     }
 
     /// The file, then each `--set`, then `--timeout`: later ones win.
@@ -68,10 +42,14 @@ impl Invocation {
         if let Some(timeout) = &self.options.timeout {
             policy.set("timeout", timeout)?;
         }
+        if let Some((_, timeout)) = policy.settings().into_iter().find(|(key, _)| *key == "timeout")
+        {
+            self.reporter.set_patience(warpcell::parse_duration(&timeout)?);
+        }
         Ok(policy)
     }
 
-    /// Nothing if the choice is left open.
+    /// The device that was asked for, unless the choice is left open.
     pub fn named_device(&self) -> Option<&str> {
         self.options.device.as_deref().filter(|name| !name.trim().eq_ignore_ascii_case(BEST_DEVICE))
     }
@@ -85,10 +63,11 @@ impl Invocation {
         self.stage("opening the device")?;
         let device = Device::open(self.wanted_device(self.options.sanitize))?;
         self.announce(device.name(), device.description());
+        self.explain_fallback(device.name(), self.options.sanitize);
         Ok(device)
     }
 
-    /// For a command that is not isolated unless that is asked for.
+    /// Opens the worker of a command that is not isolated unless that is asked for.
     pub fn open_worker(&self, sanitizes: bool, policy: Policy) -> Result<Worker> {
         self.stage("opening the device")?;
         let worker = self.start_worker(
@@ -97,6 +76,7 @@ impl Invocation {
             policy,
         )?;
         self.introduce(&worker);
+        self.explain_fallback(worker.device_name(), sanitizes);
         Ok(worker)
     }
 
@@ -126,21 +106,24 @@ impl Invocation {
         }
     }
 
+    /// Says why a command that would have taken a GPU has the CPU device, on a machine that seems to have a GPU.
+    pub fn explain_fallback(&self, device: &str, sanitizes: bool) {
+        let fell_back = self.wanted_device(sanitizes) == BEST_DEVICE && device.starts_with("cpu");
+        if let Some(problem) = fell_back.then(Device::gpu_problem).flatten() {
+            self.console.warn(&format!("no GPU can be used: {problem}"));
+        }
+    }
+
     /// Starts the next piece of work, unless a signal has come.
     pub fn stage(&self, activity: &str) -> Result<()> {
         self.console.stage(activity);
         self.check_signal()
     }
 
-    /// Writes all of the files or, short of a failed rename, none.
-    pub fn save(&self, outputs: &[(&Destination, &Array)]) -> Result<()> {
-        self.stage("writing the outputs")?;
-        self.staging.save(outputs, || self.check_signal())
-    }
-
-    pub fn save_text(&self, destination: &Destination, text: String) -> Result<()> {
-        let array = Array::from_bytes(DType::U8, &[text.len() as u64], text.into_bytes())?;
-        self.save(&[(destination, &array)])
+    /// Writes one file, whole or not at all.
+    pub fn save(&self, destination: &Destination, fill: Fill<'_>) -> Result<()> {
+        self.stage(&format!("writing {}", destination.path().display()))?;
+        data::save(&[(destination, fill)], &self.cancel)
     }
 
     pub fn check_signal(&self) -> Result<()> {

@@ -1,88 +1,105 @@
-//! What `run` and `launch` say of a call besides its result: warnings, a trace, and a summary.
-
-use std::path::Path;
+//! What is said of a call besides its result: its memory, a trace, and a summary.
 
 use indicatif::HumanBytes;
-use serde_json::{Value as Json, json};
+use serde::Serialize;
 use warpcell::{BufferPages, Harness, Observed};
+use warpcell_jobs::Result;
+use warpcell_jobs::data::Destination;
 
-use crate::data::Destination;
-use crate::failure::{Failure, Result};
 use crate::invocation::Invocation;
-use crate::report::Report;
 use crate::trace::Trace;
 
 pub struct Observation {
     pub harness: Harness,
-    trace: Option<Destination>,
+    trace: Option<(Destination, Trace)>,
 }
 
 impl Observation {
-    /// Also checks the command's other files, since no two may be the same.
+    /// `others` are the command's other files, since no two may be the same.
     pub fn prepare<'a>(
-        invocation: &'a Invocation,
-        files: impl IntoIterator<Item = &'a Path>,
-    ) -> Result<(Self, Vec<Destination>)> {
-        let trace = invocation.options.trace.as_deref();
-        let mut destinations = Destination::check_all(files.into_iter().chain(trace))?;
-        let harness = Harness::new().sanitize(invocation.options.sanitize).trace(trace.is_some());
-        Ok((Self { harness, trace: trace.and_then(|_| destinations.pop()) }, destinations))
+        invocation: &Invocation,
+        others: impl IntoIterator<Item = &'a Destination>,
+    ) -> Result<Self> {
+        let destination =
+            invocation.options.trace.as_deref().map(Destination::check).transpose()?;
+        let mut all: Vec<&Destination> = others.into_iter().collect();
+        all.extend(&destination);
+        Destination::check_distinct(all)?;
+        let harness =
+            Harness::new().sanitize(invocation.options.sanitize).trace(destination.is_some());
+        Ok(Self { harness, trace: destination.map(|destination| (destination, Trace::default())) })
+    }
+
+    pub fn add_to_trace<T>(
+        &mut self,
+        name: &str,
+        observed: &Observed<T>,
+        invocation: &Invocation,
+    ) -> Result<()> {
+        let Some((_, trace)) = &mut self.trace else { return Ok(()) };
+        if let left_out @ 1.. = observed.operations_left_out() {
+            let kept = observed.operations.len();
+            invocation.console.warn(&format!("the trace of {name} is cut short: it has the first {kept} operations, and leaves out {left_out}"));
+        }
+        trace.add(name, observed)
     }
 
     /// A trace is written after a failure too, when it is most of use.
-    pub fn save(&self, trace: Trace, invocation: &Invocation) -> Result<()> {
-        let Some(destination) = &self.trace else { return Ok(()) };
-        invocation.save_text(destination, trace.finish())?;
+    pub fn save_trace(&self, invocation: &Invocation) -> Result<()> {
+        let Some((destination, trace)) = &self.trace else { return Ok(()) };
+        invocation.save(destination, &|out| trace.write(out))?;
         invocation.console.note(&format!("wrote {}", destination.path().display()));
         Ok(())
     }
+}
 
-    pub fn conclude<T>(
-        &self,
-        name: &str,
-        observed: Observed<T>,
-        invocation: &Invocation,
-    ) -> Result<(T, Report)> {
-        let warnings = if invocation.options.sanitize { &observed.warnings[..] } else { &[] };
-        warnings.iter().for_each(|warning| invocation.console.warn(warning));
-        let mut report = Report { fields: fields(&observed), ..Report::default() };
-        report.fields.push(("warnings", json!(warnings)));
-        let mut trace = Trace::default();
-        if self.trace.is_some() {
-            trace.add(name, &observed);
-        } else {
-            report.summary = summary(&observed);
-        }
-        let saved = self.save(trace, invocation);
-        match observed.result {
-            Ok(result) => saved.map(|()| (result, report)),
-            Err(error) => {
-                Err(Failure::from(error).with_findings(Report { summary: Vec::new(), ..report }))
-            }
+/// The keys of JSON that tell of a call's memory.
+#[derive(Serialize)]
+pub struct MemoryUse {
+    peak_bytes: Peaks,
+    modelled_pages: Vec<Pages>,
+}
+
+#[derive(Serialize)]
+struct Peaks {
+    device: u64,
+    pinned: u64,
+    pageable: u64,
+}
+
+#[derive(Serialize)]
+struct Pages {
+    name: String,
+    kind: &'static str,
+    device_faults: u64,
+    host_faults: u64,
+    migrated_to_device: u64,
+    migrated_to_host: u64,
+    remote_accesses: u64,
+}
+
+impl MemoryUse {
+    /// Moves the pages out of `observed`.
+    pub fn take<T>(observed: &mut Observed<T>) -> MemoryUse {
+        let describe = |BufferPages { name, kind, counts, .. }| Pages {
+            name,
+            kind,
+            device_faults: counts.device_faults,
+            host_faults: counts.host_faults,
+            migrated_to_device: counts.migrated_to_device,
+            migrated_to_host: counts.migrated_to_host,
+            remote_accesses: counts.remote_accesses,
+        };
+        let [device, pinned, pageable] =
+            ["device", "pinned", "pageable"].map(|pool| observed.peak_memory(pool));
+        MemoryUse {
+            peak_bytes: Peaks { device, pinned, pageable },
+            modelled_pages: observed.pages.drain(..).map(describe).collect(),
         }
     }
 }
 
-pub fn fields<T>(observed: &Observed<T>) -> Vec<(&'static str, Json)> {
-    let describe = |BufferPages { name, kind, counts, .. }: &BufferPages| {
-        json!({
-            "name": name,
-            "kind": kind,
-            "device_faults": counts.device_faults,
-            "host_faults": counts.host_faults,
-            "migrated_to_device": counts.migrated_to_device,
-            "migrated_to_host": counts.migrated_to_host,
-            "remote_accesses": counts.remote_accesses,
-        })
-    };
-    let peaks = ["device", "pinned", "pageable"].map(|pool| (pool, observed.peak_memory(pool)));
-    vec![
-        ("peak_bytes", peaks.into_iter().collect()),
-        ("modelled_pages", observed.pages.iter().map(describe).collect()),
-    ]
-}
-
-fn summary<T>(observed: &Observed<T>) -> Vec<String> {
+pub fn summary<T>(observed: &Observed<T>) -> Vec<String> {
     let sum = |kinds: &[&str]| kinds.iter().map(|kind| observed.count(kind)).sum::<u64>();
     let (copies, prefetches) =
         (sum(&["copy", "upload", "download"]), sum(&["prefetch", "discard-prefetch"]));

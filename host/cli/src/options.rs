@@ -1,12 +1,12 @@
 //! The grammar of the command line.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-
-use crate::kernel_argument::KernelArgument;
+use warpcell_jobs::job::{KernelArgument, words};
+use warpcell_jobs::{Failure, data};
 
 const KERNEL_ARGUMENT_HELP: &str = "\
 Each ARG is one parameter of the kernel, in order:
@@ -15,7 +15,9 @@ Each ARG is one parameter of the kernel, in order:
   null                  a null pointer
   in=FILE               a read-only buffer
   inout=FILE            a buffer that is written back on success
-  out=FILE:DTYPE:SHAPE  a zeroed buffer that is saved on success, as in out=c.npy:f32:64x64";
+  out=FILE:DTYPE:SHAPE  a zeroed buffer that is saved on success, as in out=c.npy:f32:64x64
+
+A FILE is x.npy, x.npz[:NAME], x.safetensors[:NAME], or raw bytes: x.bin[:DTYPE[:SHAPE]]";
 
 /// Runs untrusted Wasm plugins and their PTX kernels, on a GPU or on the CPU.
 #[derive(Parser)]
@@ -89,14 +91,6 @@ pub enum Isolation {
 
 #[derive(Args)]
 pub struct RunArguments {
-    #[command(flatten)]
-    pub call: PluginCall,
-    #[command(flatten)]
-    options: Options,
-}
-
-#[derive(Args)]
-pub struct PluginCall {
     /// The plugin
     #[arg(value_name = "PLUGIN.wasm")]
     pub plugin: PathBuf,
@@ -106,45 +100,70 @@ pub struct PluginCall {
     /// Give the plugin a parameter
     #[arg(long = "param", value_name = "K=V", value_parser = assignment)]
     pub params: Vec<Assignment>,
-    /// Give the plugin an array: a .npy file, or raw bytes under any other name
+    /// Give the plugin an array: x.npy, x.npz[:NAME], x.safetensors[:NAME], or raw bytes as x.bin[:DTYPE[:SHAPE]]
     #[arg(long = "input", value_name = "NAME=FILE", value_parser = named_file)]
     pub inputs: Vec<Assignment>,
     /// Save an array that the plugin gives, if the call succeeds
     #[arg(long = "output", value_name = "NAME=FILE", value_parser = named_file)]
     pub outputs: Vec<Assignment>,
-}
-
-#[derive(Args)]
-pub struct LaunchArguments {
-    #[command(flatten)]
-    pub launch: KernelLaunch,
     #[command(flatten)]
     options: Options,
 }
 
-#[derive(Args)]
-pub struct KernelLaunch {
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Options for CUDA C++")]
+pub struct CompilerArguments {
+    /// Look for headers in this folder too
+    #[arg(short = 'I', long, value_name = "DIR")]
+    pub include: Vec<PathBuf>,
+    /// Define a macro
+    #[arg(short = 'D', long, value_name = "K[=V]")]
+    pub define: Vec<String>,
+    /// Compile for this architecture; by default the device's
+    #[arg(long, value_name = "sm_NN")]
+    pub arch: Option<String>,
+}
+
+impl CompilerArguments {
+    /// Refuses options that would do nothing for this file.
+    pub fn check_suits(&self, file: &Path) -> Result<(), Failure> {
+        let are_given = !self.include.is_empty() || !self.define.is_empty() || self.arch.is_some();
+        match are_given && !data::has_extension(file, "cu") {
+            true => Err(Failure::usage(
+                "-I, -D and --arch need a .cu file; to try PTX on an older GPU, use --device cpu:t4",
+            )),
+            false => Ok(()),
+        }
+    }
+}
+
+#[derive(Args, Clone)]
+pub struct LaunchArguments {
     /// PTX, or CUDA C++ (.cu), which needs NVRTC
     #[arg(value_name = "KERNELS")]
     pub source: PathBuf,
-    /// The kernel to launch
+    /// The kernel to launch, such as saxpy or 'scale<float, 4>'
     #[arg(value_name = "NAME")]
     pub kernel: String,
     /// Blocks in the grid
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = dimensions)]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = words::dimensions)]
     pub grid: [u32; 3],
     /// Threads in a block
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = dimensions)]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = words::dimensions)]
     pub block: [u32; 3],
     /// Dynamic shared memory of a block, such as 4096 or 48KiB
-    #[arg(long, value_name = "BYTES", default_value = "0", value_parser = shared_size)]
+    #[arg(long, value_name = "BYTES", default_value = "0", value_parser = words::shared_size)]
     pub shared: u32,
     /// Launch this many times on the same buffers
-    #[arg(long, value_name = "N", default_value = "1", value_parser = count)]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = words::count)]
     pub repeat: u32,
     /// The kernel's parameters, described below
     #[arg(value_name = "ARG")]
-    pub arguments: Vec<KernelArgument>,
+    pub args: Vec<KernelArgument>,
+    #[command(flatten)]
+    pub compiler: CompilerArguments,
+    #[command(flatten)]
+    options: Options,
 }
 
 #[derive(Args)]
@@ -155,9 +174,14 @@ pub struct CheckArguments {
     /// Save the fenced PTX, if every kernel is accepted
     #[arg(long, value_name = "FENCED.ptx")]
     pub emit: Option<PathBuf>,
-    /// Save the PTX that a .cu file compiles to, under the same condition
+    /// Save the PTX that a .cu file compiles to
     #[arg(long, value_name = "FILE.ptx")]
     pub ptx: Option<PathBuf>,
+    /// Make an instance of a kernel template, such as 'scale<float, 4>'
+    #[arg(long, value_name = "NAME")]
+    pub instance: Vec<String>,
+    #[command(flatten)]
+    pub compiler: CompilerArguments,
     #[command(flatten)]
     options: Options,
 }
@@ -184,12 +208,17 @@ pub struct BatchArguments {
     /// Skip the jobs that have a verdict in this file, and add the others' to it
     #[arg(long, value_name = "RESULTS.jsonl")]
     pub resume: Option<PathBuf>,
+    /// With --resume, also run the jobs whose verdict has the status `error`
+    #[arg(long, requires = "resume")]
+    pub retry_errors: bool,
     /// Workers on each device; by default one on a GPU, and one a core on the CPU
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub workers: Option<u16>,
     /// Run a job up to this many times more if its worker is lost
     #[arg(long, value_name = "N", default_value = "0")]
     pub retries: u8,
+    #[command(flatten)]
+    pub compiler: CompilerArguments,
     #[command(flatten)]
     options: Options,
 }
@@ -280,25 +309,6 @@ fn named_file(text: &str) -> Result<Assignment, &'static str> {
     named.ok_or("expected the array's name, `=` and a file, as in grid=data.npy")
 }
 
-pub fn count(text: &str) -> Result<u32, String> {
-    let count = text.trim().parse().ok().filter(|&count| count > 0);
-    count.ok_or_else(|| format!("`{text}` is not a whole number from 1 to {}", u32::MAX))
-}
-
-pub fn dimensions(text: &str) -> Result<[u32; 3], String> {
-    let mut dimensions = [1; 3];
-    for (axis, part) in text.split([',', 'x']).enumerate() {
-        let slot = dimensions.get_mut(axis);
-        *slot.ok_or("there are at most three dimensions")? = count(part)?;
-    }
-    Ok(dimensions)
-}
-
-pub fn shared_size(text: &str) -> Result<u32, String> {
-    let bytes = warpcell::parse_size(text).map_err(|error| error.to_string())?;
-    u32::try_from(bytes).map_err(|_| format!("{bytes} bytes is over the limit of {}", u32::MAX))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -321,12 +331,12 @@ mod tests {
     #[test]
     fn kernel_arguments_may_stand_among_options() {
         let line = "launch k.ptx add i32=-1 --grid 4,2 null --block 32 --shared 4KiB in=a";
-        let Ok((Command::Launch(LaunchArguments { launch, .. }), _)) = parse(line) else {
+        let Ok((Command::Launch(launch), _)) = parse(line) else {
             panic!("not a launch");
         };
         assert_eq!((launch.grid, launch.block), ([4, 2, 1], [32, 1, 1]));
         assert_eq!((launch.shared, launch.repeat), (4096, 1));
-        assert_eq!(launch.arguments.len(), 3);
+        assert_eq!(launch.args.len(), 3);
     }
 
     #[test]

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use warpcell_device::{Result, ensure};
+use warpcell_device::{Result, Watch, ensure};
 
 use crate::Size;
 
-pub type LogSink = Arc<dyn Fn(&str) + Send + Sync>;
+/// Takes a line, and the watch of its call. A sink that may block gives up when that trips.
+pub type LogSink = Arc<dyn Fn(&str, &Watch) + Send + Sync>;
 
-/// Each has its own unfinished line.
+/// Where text comes from. Each channel has its own unfinished line.
 #[derive(Clone, Copy)]
 pub enum Channel {
     Plugin,
@@ -25,7 +26,7 @@ pub struct Log {
 
 #[derive(Default)]
 struct State {
-    sink: Option<LogSink>,
+    sink: Option<(LogSink, Watch)>,
     written: u64,
     unfinished: [Vec<u8>; 4],
 }
@@ -33,8 +34,8 @@ struct State {
 impl State {
     fn end_line(&mut self, channel: usize) {
         let line = std::mem::take(&mut self.unfinished[channel]);
-        if let Some(sink) = &self.sink {
-            sink(&String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(&line)));
+        if let Some((sink, watch)) = &self.sink {
+            sink(&String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(&line)), watch);
         }
     }
 }
@@ -44,7 +45,9 @@ impl Log {
         Self { limit, state: Mutex::default() }
     }
 
-    pub(crate) fn open(&self, sink: Option<LogSink>) {
+    /// `watch` has no alarm, since that would look at this log.
+    pub(crate) fn open(&self, sink: Option<LogSink>, watch: &Watch) {
+        let sink = sink.map(|sink| (sink, watch.clone()));
         *self.state.lock() = State { sink, ..State::default() };
     }
 
@@ -94,7 +97,10 @@ mod tests {
         let lines = Arc::new(Mutex::new(Vec::new()));
         let log = Log::new(16);
         let seen = lines.clone();
-        log.open(Some(Arc::new(move |line| seen.lock().push(line.to_owned()))));
+        log.open(
+            Some(Arc::new(move |line, _| seen.lock().push(line.to_owned()))),
+            &Watch::unlimited(),
+        );
         log.write(Channel::Stdout, b"one ");
         log.write(Channel::Stderr, b"two\r\n");
         log.write(Channel::Stdout, b"\xff\n");

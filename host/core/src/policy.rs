@@ -109,10 +109,13 @@ policy! {
     // Half of the depth at which the driver blocks.
     "limits.queue" queue: u64 as Count<1, 512> = 512,
     "limits.results" results: u64 as Count = 1024,
+    "compiler.memory" compiler_bytes: u64 as Bytes = 1 << 30,
+    "compiler.time" compiler_time: Duration as Time = Duration::from_secs(120),
     "kernels.own" own_kernels: bool as Flag = true,
     "kernels.compile" compile_kernels: bool as Flag = false,
     "kernels.trust" trust_kernels: bool as Flag = false,
     "kernels.proofs" use_proofs: bool as Flag = true,
+    "kernels.watchdog" heed_watchdog: bool as Flag = true,
     "kernels.ptx" ptx_bytes: u64 as Bytes = 64 << 20,
     "kernels.code" code_bytes: u64 as Bytes = 256 << 20,
     "kernels.modules" modules: u64 as Count = 64,

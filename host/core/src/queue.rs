@@ -4,12 +4,12 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 
 use smallvec::SmallVec;
 use warpcell_device::{
-    self as device, Block, Code, Launch, Op, QueueTime, Result, Tenant, Watch, error,
+    self as device, Block, Code, Error, Launch, Op, QueueTime, Result, Tenant, Watch, error,
 };
 
 use crate::Charge;
@@ -57,6 +57,8 @@ struct Batch {
     /// Another stream may come to wait for this batch, and should not wait for later kernels.
     ends_before_work: bool,
     progress: Option<(u64, u64)>,
+    /// It is one kernel alone, which must end before a display's watchdog would end it.
+    is_timed_kernel: bool,
 }
 
 struct Queue {
@@ -102,6 +104,10 @@ pub(crate) struct Queues {
     in_flight: u32,
     limit: u32,
     last_batch: u64,
+    /// How long one kernel may run, on a GPU whose display has a watchdog.
+    kernel_time_limit: Option<Duration>,
+    /// Set for good once a kernel has run that long.
+    pub overrun: Option<Error>,
     pub watch: Watch,
     pub progress: Option<ProgressSink>,
 }
@@ -110,7 +116,7 @@ impl Queues {
     /// A full queue is refilled in this many steps, so the device never runs dry.
     const BATCHES_IN_FLIGHT: u32 = 4;
 
-    pub fn new(tenant: Arc<dyn Tenant>, limit: u32) -> Self {
+    pub fn new(tenant: Arc<dyn Tenant>, limit: u32, kernel_time_limit: Option<Duration>) -> Self {
         let watch = Watch::unlimited();
         Self {
             tenant,
@@ -118,6 +124,8 @@ impl Queues {
             in_flight: 0,
             limit,
             last_batch: 0,
+            kernel_time_limit,
+            overrun: None,
             watch,
             progress: None,
         }
@@ -170,10 +178,27 @@ impl Queues {
     }
 
     pub fn submit(&mut self, id: u64, op: Op, keeper: Option<Keeper>) -> Result<Point> {
+        let may_loop = |op: &Op| matches!(op, Op::Launch(launch) if launch.has_checks());
+        if self.kernel_time_limit.is_some() && may_loop(&op) {
+            return self.submit_alone(id, op, keeper);
+        }
+        self.submit_in_batch(id, op, keeper)
+    }
+
+    fn submit_in_batch(&mut self, id: u64, op: Op, keeper: Option<Keeper>) -> Result<Point> {
         self.run(id, op.weight(), Held::Op(op, keeper), |stream, held, watch| match held {
             Held::Op(op, _) => stream.submit(op, watch),
             _ => Ok(()),
         })
+    }
+
+    /// Gives a kernel a batch of its own, so that a wait for that batch is no longer than the kernel has run.
+    fn submit_alone(&mut self, id: u64, op: Op, keeper: Option<Keeper>) -> Result<Point> {
+        let index = self.index(id)?;
+        self.queues[index].close_batch()?;
+        let point = self.submit_in_batch(id, op, keeper)?;
+        self.queues[index].open.get_or_insert_default().is_timed_kernel = true;
+        self.queues[index].close_batch().map(|()| point)
     }
 
     /// The launches that are held with this keeper among the last `count` things of a queue's open batch, newest first.
@@ -312,8 +337,11 @@ impl Queues {
     }
 
     fn finish_front(&mut self, index: usize) -> Result<()> {
-        if let Some((_, mark)) = self.queues[index].closed.front() {
-            mark.wait(&self.watch)?;
+        if let Some((batch, mark)) = self.queues[index].closed.front() {
+            match self.kernel_time_limit.filter(|_| batch.is_timed_kernel) {
+                Some(limit) => self.wait_for_kernel(mark.clone(), limit)?,
+                None => mark.wait(&self.watch)?,
+            }
         }
         if let Some((batch, _)) = self.queues[index].closed.pop_front() {
             self.in_flight -= batch.weight;
@@ -324,6 +352,21 @@ impl Queues {
             }
         }
         Ok(())
+    }
+
+    /// The watchdog would cost the process its GPU, so the instance is stopped before that.
+    fn wait_for_kernel(&mut self, end: Arc<dyn device::Event>, limit: Duration) -> Result<()> {
+        let since = Instant::now();
+        self.watch.poll(|| Ok(end.is_done()? || since.elapsed() > limit))?;
+        if end.is_done()? {
+            return Ok(());
+        }
+        self.tenant.stop();
+        let overrun = error!(
+            Timeout,
+            "a kernel ran for {limit:?}, and this GPU drives a display whose watchdog would soon reset it (`kernels.watchdog`)"
+        );
+        Err(self.overrun.get_or_insert(overrun).clone())
     }
 
     fn release_finished(&mut self, index: usize) -> Result<()> {

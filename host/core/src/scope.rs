@@ -27,9 +27,9 @@ pub struct Scope {
     /// Its calls may compile faster variants, even once the plugin is prepared.
     pub prepares: bool,
     pub offers: Arc<Vec<Arc<Offer>>>,
-    /// Only a worker has one.
+    /// What compiles a plugin's CUDA C++. Only a worker has that.
     pub compiler: Option<Compiler>,
-    /// By position among the offers, so that each keeps its id.
+    /// The offered kernels that the plugin has taken, by their positions, so that each keeps its id.
     pub(crate) offered: HashMap<usize, Kernel>,
     pub(crate) loans: Vec<Loan>,
     pub(crate) usage: Usage,
@@ -57,7 +57,8 @@ impl Scope {
         let kernel_log = log.clone();
         let tenant = device
             .admit(Arc::new(move |text| kernel_log.write(Channel::Kernels, text.as_bytes())))?;
-        let mut queues = Queues::new(tenant.clone(), policy.queue as u32);
+        let kernel_time_limit = device.info().kernel_time_limit.filter(|_| policy.heed_watchdog);
+        let mut queues = Queues::new(tenant.clone(), policy.queue as u32, kernel_time_limit);
         let (watched, watched_log) = (tenant.clone(), log.clone());
         let alarm = Arc::new(move || watched.fault().map_or_else(|| watched_log.check(), Err));
         let last_id = 1;
@@ -111,9 +112,9 @@ impl Scope {
         self.release_leash();
         self.leash = Some(Leash::new(watch.clone(), self.tenant.clone())?);
         self.is_closed = false;
+        self.log.open(log, &watch);
         self.queues.watch = watch.with_alarm(self.alarm.clone());
         self.queues.progress = progress;
-        self.log.open(log);
         self.usage = Usage::default();
         self.quotas.accounted.reset_peak();
         self.check()
@@ -172,7 +173,8 @@ impl Scope {
         if let Some(error) = &self.ended {
             return Err(error.clone());
         }
-        self.watch().check().map_err(|error| self.end(error))
+        let overrun = self.queues.overrun.clone().map_or(Ok(()), Err);
+        overrun.and_then(|()| self.watch().check()).map_err(|error| self.end(error))
     }
 
     /// Stops the instance's work, and gives the first reason that there was to.

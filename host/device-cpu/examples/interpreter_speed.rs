@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use warpcell_device_cpu::interpreter::{FIRST_BUFFER_ADDRESS, Grant, Program, Ram, Run};
+use warpcell_device_cpu::interpreter::{FIRST_BUFFER_ADDRESS, Program, Ram, RamGrant, Run};
 use warpcell_ptx::Module;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
@@ -47,7 +47,7 @@ fn square(size: u32, [width, height]: [u32; 2], arrays: u64, sizes: usize) -> Ou
         ram.fill(0, len, &1.5f32.to_le_bytes());
         let address = FIRST_BUFFER_ADDRESS + (index << 32);
         params.extend(address.to_le_bytes());
-        grants.push(Grant {
+        grants.push(RamGrant {
             ram,
             offset: 0,
             len,

@@ -9,7 +9,7 @@ use warpcell_device::{
     Touch, downcast,
 };
 
-use crate::interpreter::{self, Fault, FaultKind, Grant, Run, TouchKind};
+use crate::interpreter::{self, Fault, FaultKind, RamGrant, Run, TouchKind};
 use crate::memory::CpuMemory;
 use crate::module::CpuKernel;
 use crate::paging::Side;
@@ -66,7 +66,7 @@ fn carry_out<T: Default>(
         {
             memory.bring(0, view.block.size, Side::Device);
         }
-        grants.push(Grant {
+        grants.push(RamGrant {
             ram: memory.ram.clone(),
             offset: view.offset,
             len: view.size,

@@ -76,12 +76,12 @@ impl Kernel for CpuKernel {
 
     /// As on the profile's GPU, for a kernel whose registers are no limit.
     fn occupancy(&self, threads: u32, shared_bytes: u32, _watch: &Watch) -> Result<u32> {
-        const MAX_BLOCKS: u32 = 32;
         let info = &self.info;
+        let max_blocks = if info.compute_capability < 80 { 16 } else { 32 };
         let by_threads =
             info.max_threads_per_multiprocessor / threads.next_multiple_of(Info::WARP_SIZE);
         let system_shared = info.max_shared_per_multiprocessor - info.max_shared_per_block;
         let shared = self.shared_bytes as u32 + shared_bytes + system_shared;
-        Ok(MAX_BLOCKS.min(by_threads).min(info.max_shared_per_multiprocessor / shared))
+        Ok(max_blocks.min(by_threads).min(info.max_shared_per_multiprocessor / shared.max(1)))
     }
 }

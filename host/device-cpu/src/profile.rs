@@ -3,7 +3,7 @@
 use warpcell_device::{Capability, Info};
 
 pub const DEFAULT_PROFILE: &str = "h100";
-pub const PROFILES: &[&str] = &["h100", "gh200", "cuda12", "wsl"];
+pub const PROFILES: &[&str] = &["h100", "gh200", "cuda12", "wsl", "t4"];
 
 pub(crate) fn info(profile: &str) -> Option<Info> {
     use Capability::*;
@@ -29,6 +29,8 @@ pub(crate) fn info(profile: &str) -> Option<Info> {
         total_memory: 80 << 30,
         // The host's own caches are not modelled.
         cache_bytes: 0,
+        // The interpreter's time says nothing of a GPU's.
+        kernel_time_limit: None,
         numa_nodes: vec![0, 1],
         nearest_numa_node: Some(0),
     };
@@ -66,6 +68,16 @@ pub(crate) fn info(profile: &str) -> Option<Info> {
             ]),
             nearest_numa_node: None,
             numa_nodes: vec![0],
+            ..h100
+        },
+        "t4" => Info {
+            description: "the CPU, as a T4, the oldest GPU that Warpcell runs on".into(),
+            compute_capability: 75,
+            multiprocessors: 40,
+            max_threads_per_multiprocessor: 1024,
+            max_shared_per_block: 64 << 10,
+            max_shared_per_multiprocessor: 64 << 10,
+            total_memory: 16 << 30,
             ..h100
         },
         _ => return None,

@@ -52,7 +52,8 @@ unsafe impl<T> Send for Raw<*mut T> {}
 // SAFETY: as above.
 unsafe impl<T> Sync for Raw<*mut T> {}
 
-fn is_present() -> bool {
+/// Whether the driver's library is installed, whatever state it is in.
+pub fn is_present() -> bool {
     static PRESENT: OnceLock<bool> = OnceLock::new();
     // SAFETY: loading the driver runs only its own initialisers.
     *PRESENT.get_or_init(|| unsafe { sys::is_culib_present() })

@@ -1,9 +1,11 @@
 //! Asks the driver what a GPU is and can do.
 
 use std::ffi::CStr;
+use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUdevice_attribute::*};
 use warpcell_device::{Capability, Info, Result, ensure};
+use warpcell_ptx::fence::Target;
 
 use crate::driver::{call, get};
 use crate::managed::{BATCH_VERSION, NUMA_VERSION};
@@ -32,6 +34,13 @@ pub(crate) fn query(ordinal: u32, device: sys::CUdevice, driver_version: u32) ->
     };
     let compute_capability = 10 * number(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
         + number(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    ensure!(
+        compute_capability >= Target::OLDEST_ARCHITECTURE,
+        NoDevice,
+        "its compute capability is {}.{}, and Warpcell needs 7.5 or more, as a T4 or an RTX 20 has",
+        compute_capability / 10,
+        compute_capability % 10
+    );
     let is_concurrent = has(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS);
     let nearest_numa_node =
         ask(CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID).ok().and_then(|id| u32::try_from(id).ok());
@@ -40,11 +49,12 @@ pub(crate) fn query(ordinal: u32, device: sys::CUdevice, driver_version: u32) ->
     let mut highest_priority = 0;
     // SAFETY: both priorities are written to locals.
     unsafe { get!(cuCtxGetStreamPriorityRange(&mut highest_priority)) }?;
+    let numa_pools = ask(CU_DEVICE_ATTRIBUTE_HOST_NUMA_MEMORY_POOLS_SUPPORTED).ok();
     let capabilities = [
         (Capability::ManagedMemory, has(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY)),
         (Capability::ConcurrentManagedAccess, is_concurrent),
         (Capability::Discard, is_concurrent && driver_version >= BATCH_VERSION),
-        (Capability::HostNumaPools, has(CU_DEVICE_ATTRIBUTE_HOST_NUMA_MEMORY_POOLS_SUPPORTED)),
+        (Capability::HostNumaPools, has_numa_pools(numa_pools, driver_version, nearest_numa_node)),
         (Capability::PageableMemory, has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)),
         (Capability::ConditionalNodes, driver_version >= CONDITIONAL_VERSION),
         (Capability::NumaLocations, driver_version >= NUMA_VERSION),
@@ -74,6 +84,8 @@ pub(crate) fn query(ordinal: u32, device: sys::CUdevice, driver_version: u32) ->
         page_size: page_size::get() as u64,
         total_memory: total_memory as u64,
         cache_bytes: number(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
+        kernel_time_limit: has(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)
+            .then(|| safe_kernel_time(is_concurrent)),
         numa_nodes,
         nearest_numa_node,
         stream_priorities: highest_priority.unsigned_abs() + 1,
@@ -81,6 +93,18 @@ pub(crate) fn query(ordinal: u32, device: sys::CUdevice, driver_version: u32) ->
             CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
         )?,
     })
+}
+
+/// Windows, under which WSL runs, resets a GPU after 2 s, and X after about 5. Only Windows's driver model lacks
+/// concurrent managed access. The rest of the time is for the stop.
+fn safe_kernel_time(has_concurrent_access: bool) -> Duration {
+    Duration::from_millis(if has_concurrent_access { 4500 } else { 1700 })
+}
+
+/// Pools on a NUMA node came with NUMA locations, but the attribute that tells of them only with CUDA 12.9.
+/// Before that, a driver that knows the GPU's node has them.
+fn has_numa_pools(attribute: Option<i32>, driver_version: u32, nearest_node: Option<u32>) -> bool {
+    attribute.map_or(driver_version >= NUMA_VERSION && nearest_node.is_some(), |value| value > 0)
 }
 
 fn host_numa_nodes() -> Vec<u32> {
@@ -100,6 +124,14 @@ fn parse_ranges(list: &str) -> Option<Vec<u32>> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn numa_pools_are_known_before_their_attribute() {
+        use super::has_numa_pools;
+        assert!(has_numa_pools(None, 12020, Some(0)) && has_numa_pools(None, 12080, Some(1)));
+        assert!(!has_numa_pools(None, 12010, Some(0)) && !has_numa_pools(None, 12080, None));
+        assert!(has_numa_pools(Some(1), 13000, None) && !has_numa_pools(Some(0), 13000, Some(0)));
+    }
+
     #[test]
     fn a_list_of_ranges_is_expanded() {
         assert_eq!(super::parse_ranges("0-2,8"), Some(vec![0, 1, 2, 8]));

@@ -28,5 +28,5 @@ mod stream;
 mod tenant;
 mod variants;
 
-pub use driver::driver_folder;
+pub use driver::{driver_folder, is_present as has_driver};
 pub use gpu::{count, open, open_context};

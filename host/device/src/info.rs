@@ -1,5 +1,7 @@
 //! What a device is and what it can do. Core decides by these, never by which device it serves.
 
+use std::time::Duration;
+
 use warpcell_ptx::fence::Target;
 
 macro_rules! capabilities {
@@ -25,12 +27,11 @@ capabilities! {
     HostNumaPools "host-numa-pools",
     PageableMemory "pageable-memory",
     ConditionalNodes "conditional-nodes",
-
 }
 
 #[derive(Clone, Debug)]
 pub struct Info {
-    /// As `--device` spells it.
+    /// Its name as `--device` spells it.
     pub name: String,
     pub description: String,
     pub capabilities: Vec<Capability>,
@@ -51,11 +52,13 @@ pub struct Info {
     /// The unit in which managed memory is advised and discarded.
     pub page_size: u64,
     pub total_memory: u64,
-    /// Of its last level.
+    /// How long one kernel can safely run, if a display's watchdog resets the GPU some time after that.
+    pub kernel_time_limit: Option<Duration>,
+    /// The size of its last level of cache.
     pub cache_bytes: u64,
     /// The host's NUMA nodes that have memory.
     pub numa_nodes: Vec<u32>,
-    /// The one nearest to the device.
+    /// The NUMA node nearest to the device.
     pub nearest_numa_node: Option<u32>,
 }
 

@@ -10,12 +10,25 @@ use parking_lot::Mutex;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use warpcell::Cancel;
+use warpcell_jobs::Failure;
 
 const PATROL: Duration = Duration::from_millis(10);
 
 pub fn raise(py: Python<'_>, error: &warpcell::Error, log: Vec<String>) -> PyErr {
-    let parts =
-        (error.status().as_str(), error.code(), error.message(), error.changed_loans(), log);
+    exception(py, error.clone().into(), error.changed_loans(), log)
+}
+
+pub fn raise_failure(py: Python<'_>, failure: Failure) -> PyErr {
+    exception(py, failure, &[], Vec::new())
+}
+
+fn exception(
+    py: Python<'_>,
+    failure: Failure,
+    changed_loans: &[String],
+    log: Vec<String>,
+) -> PyErr {
+    let parts = (failure.status.as_str(), failure.code, failure.message, changed_loans, log);
     let made =
         py.import("warpcell._errors").and_then(|errors| errors.call_method1("of_status", parts));
     made.map_or_else(|other| other, PyErr::from_value)
@@ -32,18 +45,40 @@ fn refuse_a_fork() -> PyResult<()> {
     }
 }
 
-/// For work that cannot be cancelled.
-pub fn detached<T: Send>(
+/// Runs work that is short, and cannot be cancelled.
+pub fn detached<T: Send, E: Into<Failure> + Send>(
     py: Python<'_>,
-    work: impl FnOnce() -> warpcell::Result<T> + Send,
+    work: impl FnOnce() -> Result<T, E> + Send,
 ) -> PyResult<T> {
     refuse_a_fork()?;
-    py.detach(work).map_err(|error| raise(py, &error, Vec::new()))
+    py.detach(work).map_err(|error| raise_failure(py, error.into()))
+}
+
+/// Runs a compiler, which cannot be cancelled. If a signal's handler raises meanwhile, it is left to end on its own thread.
+pub fn compiling<T: Send + 'static>(
+    py: Python<'_>,
+    work: impl FnOnce() -> warpcell::Result<T> + Send + 'static,
+) -> PyResult<T> {
+    refuse_a_fork()?;
+    let (sender, receiver) = mpsc::channel();
+    thread::Builder::new()
+        .name("warpcell-compile".into())
+        .spawn(move || drop(sender.send(work())))?;
+    let receiver = Mutex::new(receiver);
+    loop {
+        match py.detach(|| receiver.lock().recv_timeout(PATROL)) {
+            Ok(result) => return result.map_err(|error| raise(py, &error, Vec::new())),
+            Err(RecvTimeoutError::Timeout) => py.check_signals()?,
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(PyRuntimeError::new_err("the compiler panicked"));
+            }
+        }
+    }
 }
 
 type Work = Box<dyn FnOnce() + Send>;
 
-/// To this thread's companion. It is kept, since a thread's first use of the driver and of the engine is slow.
+/// Gives work to this thread's companion. It is kept, since a thread's first use of the driver and of the engine is slow.
 fn hand_over(work: Work) -> io::Result<()> {
     thread_local!(static COMPANION: Cell<Option<Sender<Work>>> = const { Cell::new(None) });
     let unsent = match COMPANION.take() {
@@ -62,7 +97,7 @@ fn hand_over(work: Work) -> io::Result<()> {
 #[derive(FromPyObject)]
 pub struct Controls<'py> {
     timeout: Option<f64>,
-    /// Has `is_set`, as a `threading.Event` does.
+    /// An object with `is_set`, such as a `threading.Event`.
     cancel: Option<Bound<'py, PyAny>>,
 }
 

@@ -1,6 +1,7 @@
 //! The native part of the Python package. It converts and calls the `warpcell` crate; the public API is in `warpcell/`.
 
 mod blocking;
+mod jobs;
 mod plugin;
 mod runtime;
 mod tensor;
@@ -14,7 +15,12 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::{plugin::Instance, plugin::Plugin, runtime::Runtime, tensor::Tensor};
+    use crate::{
+        jobs::{Intake, JobLines, Runner, Ticket},
+        plugin::{Instance, Plugin},
+        runtime::{Policy, Runtime},
+        tensor::Tensor,
+    };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

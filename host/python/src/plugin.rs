@@ -14,7 +14,7 @@ use crate::blocking::{Controls, detached};
 use crate::tensor::{Loan, Tensor};
 
 #[derive(FromPyObject)]
-pub struct Request {
+pub struct CallRequest {
     entry: Option<String>,
     params: Vec<(String, String)>,
     loans: Vec<Loan>,
@@ -40,7 +40,7 @@ pub fn describe_usage(py: Python<'_>, usage: Usage) -> PyResult<Bound<'_, PyDict
     Ok(figures)
 }
 
-impl Request {
+impl CallRequest {
     fn answer<'py>(
         self,
         py: Python<'py>,
@@ -103,7 +103,7 @@ impl Plugin {
     fn call<'py>(
         &self,
         py: Python<'py>,
-        request: Request,
+        request: CallRequest,
         controls: Controls<'py>,
         prepares: bool,
     ) -> PyResult<Reply<'py>> {
@@ -139,7 +139,7 @@ impl Instance {
     fn call<'py>(
         &self,
         py: Python<'py>,
-        request: Request,
+        request: CallRequest,
         controls: Controls<'py>,
     ) -> PyResult<Reply<'py>> {
         // Another thread's call may be running, and Ctrl-C must work meanwhile.

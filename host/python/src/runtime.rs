@@ -6,9 +6,11 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use warpcell::{DType, Device, Event, Launch, Policy, Stream, StreamHandle};
+use warpcell::{CudaOptions, DType, Device, Event, Launch, Stream, StreamHandle};
+use warpcell_jobs::job::cuda_options;
+use warpcell_jobs::{Failure, Limits};
 
-use crate::blocking::{Controls, detached};
+use crate::blocking::{Controls, compiling, detached};
 use crate::plugin::{Plugin, describe_usage};
 use crate::tensor::Loan;
 
@@ -20,7 +22,7 @@ enum Argument {
 }
 
 #[derive(FromPyObject)]
-struct Request {
+struct LaunchRequest {
     ptx: String,
     name: String,
     grid: [u32; 3],
@@ -28,6 +30,47 @@ struct Request {
     shared: u32,
     repeat: u32,
     arguments: Vec<Argument>,
+}
+
+#[derive(FromPyObject)]
+struct CompileRequest {
+    source: String,
+    path: PathBuf,
+    include: Vec<PathBuf>,
+    define: Vec<String>,
+    arch: Option<String>,
+    instances: Vec<String>,
+}
+
+#[pyclass(frozen)]
+pub struct Policy {
+    pub policy: warpcell::Policy,
+    pub limits: Limits,
+}
+
+#[pymethods]
+impl Policy {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        file: Option<PathBuf>,
+        settings: Vec<(String, String)>,
+    ) -> PyResult<Self> {
+        detached(py, || {
+            let mut policy =
+                file.map_or_else(|| Ok(warpcell::Policy::default()), warpcell::Policy::from_file)?;
+            settings.iter().try_for_each(|(key, value)| policy.set(key, value))?;
+            Ok::<_, Failure>(Self { limits: Limits::of(&policy)?, policy })
+        })
+    }
+
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        self.policy.settings()
+    }
+
+    fn plugin_bytes(&self) -> u64 {
+        self.limits.plugin_bytes()
+    }
 }
 
 #[pyclass(frozen)]
@@ -39,22 +82,20 @@ pub struct Runtime {
 #[pymethods]
 impl Runtime {
     #[new]
-    fn new(
-        py: Python<'_>,
-        device: &str,
-        file: Option<PathBuf>,
-        settings: Vec<(String, String)>,
-        budget: Option<u64>,
-    ) -> PyResult<Self> {
+    fn new(py: Python<'_>, device: &str, policy: &Policy, budget: Option<u64>) -> PyResult<Self> {
         detached(py, || {
-            let mut policy = file.map_or(Ok(Policy::default()), Policy::from_file)?;
-            settings.iter().try_for_each(|(key, value)| policy.set(key, value))?;
             let runtime = budget.into_iter().fold(
-                warpcell::Runtime::new(Device::open(device)?, policy)?,
+                warpcell::Runtime::new(Device::open(device)?, policy.policy.clone())?,
                 warpcell::Runtime::with_budget,
             );
-            Ok(Self { stream: Stream::new(runtime.device(), 0)?, runtime })
+            Stream::new(runtime.device(), 0).map(|stream| Self { stream, runtime })
         })
+    }
+
+    /// Why `auto` takes the CPU on a machine that seems to have a GPU.
+    #[staticmethod]
+    fn gpu_problem() -> Option<String> {
+        Device::gpu_problem().map(|error| error.to_string())
     }
 
     fn device(&self) -> &str {
@@ -76,26 +117,31 @@ impl Runtime {
         })
     }
 
-    fn load(&self, py: Python<'_>, wasm: &[u8], sha256: Option<&str>) -> PyResult<Plugin> {
-        let plugin = detached(py, || {
-            sha256
-                .map_or_else(|| self.runtime.load(wasm), |pin| self.runtime.load_pinned(wasm, pin))
+    fn load(&self, py: Python<'_>, wasm: &[u8], sha256: Option<String>) -> PyResult<Plugin> {
+        let (runtime, wasm) = (self.runtime.clone(), wasm.to_vec());
+        let plugin = compiling(py, move || match sha256 {
+            Some(pin) => runtime.load_pinned(&wasm, &pin),
+            None => runtime.load(&wasm),
         })?;
         Ok(Plugin { plugin, stream: self.stream.clone() })
     }
 
-    fn compile_cuda(&self, py: Python<'_>, source: &str, path: PathBuf) -> PyResult<String> {
-        detached(py, || self.runtime.device().compile_cuda(source.as_bytes(), &path))
+    fn compile_cuda(&self, py: Python<'_>, request: CompileRequest) -> PyResult<String> {
+        let CompileRequest { source, path, include, define, arch, instances } = request;
+        let options = detached(py, || cuda_options(&include, &define, arch.as_deref()))?;
+        let options = instances.into_iter().fold(options, CudaOptions::instantiate);
+        let device = self.runtime.device().clone();
+        compiling(py, move || device.compile_cuda_with(source.as_bytes(), &path, &options))
     }
 
     /// Gives the median time in seconds, the usage and the log.
     fn launch<'py>(
         &self,
         py: Python<'py>,
-        request: Request,
+        request: LaunchRequest,
         controls: Controls<'py>,
     ) -> PyResult<(f64, Bound<'py, PyDict>, Vec<String>)> {
-        let Request { ptx, name, grid, block, shared, repeat, arguments } = request;
+        let LaunchRequest { ptx, name, grid, block, shared, repeat, arguments } = request;
         let launch =
             Launch::new(ptx, name).grid(grid).block(block).shared_bytes(shared).repeat(repeat);
         let launch = arguments.iter().fold(launch, |launch, argument| match argument {

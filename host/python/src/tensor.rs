@@ -9,9 +9,10 @@ use pyo3::exceptions::PyValueError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use warpcell::{Device, Place};
+use warpcell::{Device, Place, Value};
+use warpcell_jobs::Failure;
 
-use crate::blocking::{detached, raise};
+use crate::blocking::{detached, raise, raise_failure};
 use crate::runtime::Runtime;
 
 const VERSIONED: &CStr = c"dltensor_versioned";
@@ -62,7 +63,11 @@ unsafe extern "C" fn destroy(capsule: *mut ffi::PyObject) {
 #[pymethods]
 impl Tensor {
     #[staticmethod]
-    fn from_capsule(runtime: &Runtime, capsule: &Bound<'_, PyCapsule>) -> PyResult<Self> {
+    fn from_capsule(
+        runtime: &Runtime,
+        capsule: &Bound<'_, PyCapsule>,
+        is_for_writing: bool,
+    ) -> PyResult<Self> {
         let is_versioned = capsule.is_valid_checked(Some(VERSIONED));
         let (name, used) = if is_versioned {
             (VERSIONED, c"used_dltensor_versioned")
@@ -70,6 +75,14 @@ impl Tensor {
             (LEGACY, c"used_dltensor")
         };
         let (device, managed) = (runtime.runtime.device(), capsule.pointer_checked(Some(name))?);
+        // SAFETY: the name says what the capsule holds.
+        if is_for_writing && is_versioned && unsafe { warpcell::Tensor::is_dlpack_a_copy(managed) }
+        {
+            let refusal = Failure::bad_input(
+                "its library gave a copy of the array, so changes would be lost",
+            );
+            return Err(raise_failure(capsule.py(), refusal));
+        }
         // SAFETY: the name says what the capsule holds, and the new one, which is static, that it is now ours.
         let tensor = unsafe {
             ffi::PyCapsule_SetName(capsule.as_ptr(), used.as_ptr());
@@ -139,9 +152,10 @@ impl Tensor {
         &self,
         py: Python<'py>,
         is_versioned: bool,
+        is_copy: bool,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         let (name, managed) = if is_versioned {
-            (VERSIONED, self.0.to_dlpack())
+            (VERSIONED, self.0.to_flagged_dlpack(is_copy))
         } else {
             (LEGACY, self.0.to_legacy_dlpack())
         };
@@ -168,6 +182,18 @@ impl Tensor {
 
     fn place(&self) -> Option<&str> {
         PLACES.iter().find(|(place, _)| *place == self.0.place()).map(|(_, name)| *name)
+    }
+
+    /// Whether the host may touch it at any time. Under WSL, managed memory faults while any kernel runs.
+    fn is_open_to_host(&self) -> bool {
+        match self.0.place() {
+            Place::Managed => self
+                .0
+                .device()
+                .properties()
+                .contains(&("concurrent-managed-access", Value::Bool(true))),
+            place => place != Place::Device,
+        }
     }
 
     /// As the array interfaces have it: the address, and whether it is read-only.

@@ -1,5 +1,6 @@
 """Other libraries' arrays and streams, on their way into a call."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
@@ -9,10 +10,11 @@ import numpy as np
 
 from . import _native
 from ._errors import Refused
-from ._tensor import CUDA, MANAGED, PINNED, TYPE_STRINGS, Tensor
+from ._tensor import CUDA, MANAGED, ML_DTYPES, PINNED, TYPE_STRINGS, Tensor
 
 Loan = tuple[str, _native.Tensor, bool]
 _DTYPES = {text: name for name, text in TYPE_STRINGS.items()}
+_ML_DTYPES = {theirs: name for name, theirs in ML_DTYPES.items()}
 
 
 @dataclass(frozen=True)
@@ -56,17 +58,33 @@ def _describe(runtime: _native.Runtime, array: Any, is_writable: bool) -> _nativ
     if isinstance(array, np.ndarray):
         if not is_writable:
             array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
-        return _from_interface(runtime, "host", array.__array_interface__, array)
+        return _from_interface(runtime, "host", array.__array_interface__, array, array.dtype)
+    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+        return _from_torch(runtime, torch, array, is_writable)
     if hasattr(array, "__dlpack__"):
-        return _from_dlpack(runtime, array)
+        return _from_dlpack(runtime, array, is_writable)
     if interface := getattr(array, "__cuda_array_interface__", None):
-        tensor = _from_interface(runtime, "device", interface, array)
+        tensor = _from_interface(
+            runtime, "device", interface, array, np.dtype(interface["typestr"])
+        )
         follow(runtime, interface.get("stream"))
         return tensor
     raise TypeError(f"a {type(array).__name__} has neither DLPack nor __cuda_array_interface__")
 
 
-def _from_dlpack(runtime: _native.Runtime, array: Any) -> _native.Tensor:
+def _from_torch(
+    runtime: _native.Runtime, torch: Any, tensor: Any, is_writable: bool
+) -> _native.Tensor:
+    """PyTorch exports a tensor only with no gradient, and while its GPU is the current one."""
+    if tensor.requires_grad and is_writable:
+        raise Refused(
+            "bad-input", "it requires a gradient, and autograd would not see a change; detach it"
+        )
+    with torch.cuda.device_of(tensor):
+        return _from_dlpack(runtime, tensor.detach(), is_writable)
+
+
+def _from_dlpack(runtime: _native.Runtime, array: Any, is_writable: bool) -> _native.Tensor:
     kind, number = array.__dlpack_device__()
     device = runtime.device()
     is_foreign = device != f"cuda:{number}" if kind == CUDA else not device.startswith("cuda")
@@ -78,18 +96,24 @@ def _from_dlpack(runtime: _native.Runtime, array: Any) -> _native.Tensor:
         capsule = array.__dlpack__(**order, max_version=(1, 1))
     except TypeError:
         capsule = array.__dlpack__(**order)
-    tensor = _native.Tensor.from_capsule(runtime, capsule)
+    tensor = _native.Tensor.from_capsule(runtime, capsule, is_writable)
     # PyTorch says so here, and not in the capsule.
     return tensor.seen_as("pinned") if kind == PINNED else tensor
 
 
 def _from_interface(
-    runtime: _native.Runtime, place: str, interface: Mapping[str, Any], owner: object
+    runtime: _native.Runtime,
+    place: str,
+    interface: Mapping[str, Any],
+    owner: object,
+    dtype: np.dtype[Any],
 ) -> _native.Tensor:
     shape, strides = tuple(interface["shape"]), interface.get("strides")
-    dtype = np.dtype(interface["typestr"])
-    if dtype.str not in _DTYPES or interface.get("mask") is not None:
-        raise Refused("bad-input", f"an array of {dtype}, or one with a mask, cannot be lent")
+    name = _DTYPES.get(dtype.str) or (_ML_DTYPES.get(dtype.name) if dtype.isnative else None)
+    if name is None:
+        raise Refused("bad-input", f"an array of {dtype} cannot be lent")
+    if interface.get("mask") is not None:
+        raise Refused("bad-input", "an array with a mask cannot be lent")
     if strides is not None and 0 not in shape:
         compact = (dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape)))
         if any(n > 1 and a != b for n, a, b in zip(shape, strides, compact, strict=True)):
@@ -98,4 +122,4 @@ def _from_interface(
             )
     address, is_read_only = interface["data"]
     data = (address or 0, bool(is_read_only))
-    return _native.Tensor.from_address(runtime, place, data, _DTYPES[dtype.str], shape, owner)
+    return _native.Tensor.from_address(runtime, place, data, name, shape, owner)

@@ -1,16 +1,20 @@
 """A device and a policy."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from threading import Event
+from typing import NamedTuple
 
 from . import _arrays, _native
+from ._errors import Refused
 from ._kernel import Dimensions, Kernel
 from ._plugin import Controls, Plugin, Usage, as_text
 
 Policy = Mapping[str, object] | str | PathLike[str] | None
+LOGGER = logging.getLogger("warpcell")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +24,21 @@ class Launched:
     kernel_time: float
     usage: Usage
     log: list[str]
+
+
+class CompileRequest(NamedTuple):
+    source: str
+    path: str | PathLike[str]
+    include: Sequence[str | PathLike[str]]
+    define: list[str]
+    arch: str | None
+    instances: Sequence[str]
+
+
+def read_policy(policy: Policy) -> _native.Policy:
+    if isinstance(policy, Mapping):
+        return _native.Policy(None, settings_of(policy))
+    return _native.Policy(policy, [])
 
 
 def settings_of(policy: Mapping[str, object], prefix: str = "") -> list[tuple[str, str]]:
@@ -42,10 +61,11 @@ class Runtime:
     def __init__(
         self, device: str = "auto", policy: Policy = None, *, budget: int | None = None
     ) -> None:
-        if isinstance(policy, Mapping):
-            self._native = _native.Runtime(device, None, settings_of(policy), budget)
-        else:
-            self._native = _native.Runtime(device, policy, [], budget)
+        self._policy = read_policy(policy)
+        self._native = _native.Runtime(device, self._policy, budget)
+        fell_back = device.strip().lower() == "auto" and self.device.startswith("cpu")
+        if fell_back and (problem := _native.Runtime.gpu_problem()):
+            LOGGER.warning("Warpcell uses %s, since no GPU can be used: %s", self.device, problem)
 
     @property
     def device(self) -> str:
@@ -54,12 +74,39 @@ class Runtime:
 
     def load(self, plugin: str | PathLike[str] | bytes, *, sha256: str | None = None) -> Plugin:
         """Compiles a plugin from its file or its bytes; with `sha256`, only if they have that."""
-        wasm = plugin if isinstance(plugin, bytes) else Path(plugin).read_bytes()
+        wasm = plugin if isinstance(plugin, bytes) else self._read_plugin(Path(plugin))
         return Plugin(self._native, self._native.load(wasm, sha256))
 
-    def compile_cuda(self, source: str, path: str | PathLike[str] = "source.cu") -> str:
-        """Makes PTX with NVRTC. An `#include` can read any file, so trust the source."""
-        return self._native.compile_cuda(source, path)
+    def _read_plugin(self, path: Path) -> bytes:
+        size, limit = path.stat().st_size, self._policy.plugin_bytes()
+        if size > limit:
+            raise Refused(
+                "bad-plugin",
+                f"{path}: its {size} bytes pass the limit of {limit} (`limits.plugin`)",
+            )
+        return path.read_bytes()
+
+    def compile_cuda(
+        self,
+        source: str,
+        path: str | PathLike[str] = "source.cu",
+        *,
+        include: Sequence[str | PathLike[str]] = (),
+        define: Mapping[str, object] | None = None,
+        arch: str | None = None,
+        instances: Sequence[str] = (),
+    ) -> str:
+        """Makes PTX with NVRTC. An `#include` can read any file, so trust the source.
+
+        `include`, `define` and `arch` are nvcc's `-I`, `-D` and `-arch`. `instances` are those of
+        kernel templates to make, such as `scale<float, 4>`; a `Kernel` takes the same name.
+        """
+        macros = [
+            name if value is None else f"{name}={as_text(value)}"
+            for name, value in (define or {}).items()
+        ]
+        request = CompileRequest(source, path, include, macros, arch, instances)
+        return self._native.compile_cuda(request)
 
     def launch(
         self,

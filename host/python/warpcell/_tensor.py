@@ -14,6 +14,19 @@ TYPE_STRINGS = {"bool": "|b1"} | {
     for kind, sizes in (("i", (1, 2, 4, 8)), ("u", (1, 2, 4, 8)), ("f", (2, 4, 8)))
     for size in sizes
 }
+ML_DTYPES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
+"""The types that NumPy lacks, with their names in the package ml_dtypes."""
+
+
+def _numpy_dtype(name: str) -> np.dtype[Any]:
+    if name in TYPE_STRINGS:
+        return np.dtype(TYPE_STRINGS[name])
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise TypeError(f"NumPy has no {name}; install ml_dtypes, or use DLPack") from None
+    scalar: type[np.generic] = getattr(ml_dtypes, ML_DTYPES[name])
+    return np.dtype(scalar)
 
 
 class Tensor:
@@ -44,30 +57,30 @@ class Tensor:
         return self.__array__()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if self.dtype not in TYPE_STRINGS:
-            raise TypeError(f"NumPy has no {self.dtype}; take the tensor through DLPack")
-        if self.place == "device" and copy is False:
-            raise ValueError("device memory reaches NumPy only as a copy")
-        native = self._native.copy_to(False) if self.place == "device" else self._native
+        own, is_open = _numpy_dtype(self.dtype), self._native.is_open_to_host()
+        if not is_open and copy is False:
+            raise ValueError(f"{self.place} memory reaches NumPy only as a copy")
+        native = self._native if is_open else self._native.copy_to(False)
         if 0 in self.shape:
-            return np.empty(self.shape, dtype or TYPE_STRINGS[self.dtype])
-        holder = SimpleNamespace(__array_interface__=self._interface(native), keeps=native)
-        array = np.asarray(holder, dtype)
+            return np.empty(self.shape, dtype or own)
+        interface = self._interface(native, f"<u{own.itemsize}")
+        holder = SimpleNamespace(__array_interface__=interface, keeps=native)
+        array = np.asarray(np.asarray(holder).view(own), dtype)
         return array.copy() if copy else array
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if self.place == "host" or self.dtype not in TYPE_STRINGS:
             raise AttributeError(f"{self!r} has no __cuda_array_interface__")
-        return self._interface(self._native) | {"stream": None}
+        return self._interface(self._native, TYPE_STRINGS[self.dtype]) | {"stream": None}
 
-    def _interface(self, native: _native.Tensor) -> dict[str, Any]:
+    def _interface(self, native: _native.Tensor, type_string: str) -> dict[str, Any]:
         address, is_read_only = native.data()
         return {
             "version": 3,
             "shape": self.shape,
             "strides": None,
-            "typestr": TYPE_STRINGS[self.dtype],
+            "typestr": type_string,
             "data": (0 if 0 in self.shape else address, is_read_only),
         }
 
@@ -89,7 +102,10 @@ class Tensor:
         is_own_gpu = (kind, f"cuda:{number}") == (CUDA, name)
         if (kind, number) != own and kind != CPU and not is_own_gpu:
             raise BufferError(f"a tensor of {name} cannot go to the device {dl_device}")
-        if copy or (kind, self.place) in ((CPU, "device"), (CUDA, "host")):
+        is_out_of_reach = (
+            not native.is_open_to_host() if kind == CPU else (kind, self.place) == (CUDA, "host")
+        )
+        if is_copy := bool(copy or is_out_of_reach):
             if copy is False:
                 raise BufferError(f"{self.place} memory reaches that device only as a copy")
             native = native.copy_to(is_own_gpu)
@@ -98,7 +114,7 @@ class Tensor:
         is_versioned = max_version is not None and max_version[0] >= 1
         if native.data()[1] and not is_versioned:
             raise BufferError("a read-only tensor needs DLPack 1.0")
-        return native.to_capsule(is_versioned)
+        return native.to_capsule(is_versioned, is_copy)
 
     def __repr__(self) -> str:
         return f"Tensor({self.dtype}, {self.shape}, {self.place})"

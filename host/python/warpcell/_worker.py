@@ -1,7 +1,13 @@
-"""A worker of the `warpcell` command. Its first argument is the native module's file."""
+"""A worker's process. Run as a script, its first argument is the native module's file."""
 
 import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
+
+
+def command(native_file: str) -> list[str]:
+    """Without the environment and `site`, a worker starts quickly and runs nothing else."""
+    return [sys.executable, "-I", "-S", __file__, native_file]
+
 
 if __name__ == "__main__":
     loader = ExtensionFileLoader("_native", sys.argv[1])

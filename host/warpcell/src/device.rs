@@ -1,16 +1,14 @@
 //! Choosing a device.
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use warpcell_core::{Meter, Scope, choices, quoted};
 use warpcell_device::{self as inner, Capability, ensure, error};
 use warpcell_device_cpu as cpu;
 use warpcell_device_cuda as cuda;
-use warpcell_device_cuda::nvrtc::Includes;
 
-use crate::{ContextHandle, Result, Value};
+use crate::{ContextHandle, Error, Result, Value};
 
 /// A GPU, or the CPU standing in for one.
 #[derive(Clone)]
@@ -37,6 +35,14 @@ impl Device {
             error!(Usage, "there is no device {}; {hint}", quoted(name))
         };
         Ok(Self(device.ok_or_else(unknown)?))
+    }
+
+    /// Why `auto` takes the CPU on a machine that has NVIDIA's driver, unless its GPUs are hidden on purpose.
+    #[doc(hidden)]
+    pub fn gpu_problem() -> Option<Error> {
+        let visible = std::env::var_os("CUDA_VISIBLE_DEVICES");
+        let is_hidden = visible.is_some_and(|list| list.is_empty() || list == "-1");
+        (cuda::has_driver() && !is_hidden).then(|| Self::open("cuda").err())?
     }
 
     /// The GPU of one of the application's contexts. [`open`](Self::open) takes the primary one, which is also what
@@ -92,28 +98,6 @@ impl Device {
         let capabilities =
             Capability::ALL.iter().map(|it| (it.as_str(), Value::Bool(info.has(*it))));
         figures.chain(capabilities).collect()
-    }
-
-    /// Compiles CUDA C++ to PTX for this device with NVRTC, in this process. `path` names the
-    /// source in messages, and its folder is searched for includes. An `#include` can read any
-    /// file, so compile only source that you trust.
-    pub fn compile_cuda(&self, source: &[u8], path: &Path) -> Result<String> {
-        Ok(self.compile(source, path, Includes::Beside, false)?)
-    }
-
-    pub(crate) fn compile(
-        &self,
-        source: &[u8],
-        path: &Path,
-        includes: Includes,
-        is_trusted: bool,
-    ) -> inner::Result<String> {
-        cuda::nvrtc::compile(source, path, includes, self.0.info().compute_capability, is_trusted)
-    }
-
-    /// The version of NVRTC, or how to get it.
-    pub fn compiler_version() -> Result<String> {
-        Ok(cuda::nvrtc::version()?)
     }
 }
 

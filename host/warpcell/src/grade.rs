@@ -22,6 +22,32 @@ pub struct Mismatch {
     pub expected: f64,
 }
 
+/// What one output should be.
+#[derive(Clone)]
+pub(crate) struct Expected {
+    pub output: String,
+    pub array: Array,
+    /// Whether the array is only bytes, whose type and shape nobody has given.
+    pub is_raw: bool,
+}
+
+impl Expected {
+    /// The output as plain bytes, if it is to be compared as that. The job chooses its own dtype, so raw bytes are
+    /// never read as that type, in which they might all be NaN.
+    fn bytes_of(&self, actual: &Array) -> Option<Array> {
+        let is_float = matches!(actual.dtype(), DType::F8E4M3 | DType::F8E5M2);
+        let needs_bytes = self.is_raw && (is_float || actual.shape() != self.array.shape());
+        needs_bytes.then(|| actual.reinterpreted(DType::U8, self.array.shape()).ok())?
+    }
+}
+
+/// Why a job fails its grading.
+pub(crate) struct Wrong {
+    pub error: Error,
+    /// The worst element, unless an output is missing or has another shape.
+    pub mismatch: Option<Mismatch>,
+}
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Tolerance {
     pub relative: Option<f64>,
@@ -119,34 +145,35 @@ fn compare(
     ))
 }
 
-pub(crate) fn grade(
-    output: &Output,
-    expected: &[(String, Array)],
-    tolerance: Tolerance,
-) -> Result<(), Box<(Error, Option<Mismatch>)>> {
+pub(crate) fn grade(output: &Output, expected: &[Expected], tolerance: Tolerance) -> Option<Wrong> {
     let mut mismatches = Vec::new();
-    for (name, expected) in expected {
-        let actual = output.array(name).map_err(|error| (error!(Mismatch, "{error}"), None))?;
-        let (given, wanted) = (actual.shape(), expected.shape());
-        if given != wanted {
-            return Err((
-                error!(Mismatch, "output {} has the shape {given:?}, not {wanted:?}", quoted(name)),
-                None,
-            )
-                .into());
+    for expected in expected {
+        let (name, wanted) = (&expected.output, expected.array.shape());
+        let actual = match output.array(name) {
+            Ok(actual) => actual,
+            Err(error) => {
+                return Some(Wrong { error: error!(Mismatch, "{error}"), mismatch: None });
+            }
+        };
+        if let Some(bytes) = expected.bytes_of(actual) {
+            mismatches.extend(compare(name, &bytes, &expected.array, Tolerance::default()));
+        } else if actual.shape() == wanted {
+            mismatches.extend(compare(name, actual, &expected.array, tolerance));
+        } else {
+            let given = actual.shape();
+            let error =
+                error!(Mismatch, "output {} has the shape {given:?}, not {wanted:?}", quoted(name));
+            return Some(Wrong { error, mismatch: None });
         }
-        mismatches.extend(compare(name, actual, expected, tolerance));
     }
-    let Some((_, worst)) = mismatches.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)) else {
-        return Ok(());
-    };
+    let (_, worst) = mismatches.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
     let Mismatch { output, count, index, actual, expected } = &worst;
     let error = error!(
         Mismatch,
         "output {} is wrong in {count} of its elements; the worst, at {index:?}, is {actual:?} and not {expected:?}",
         quoted(output)
     );
-    Err((error, Some(worst)).into())
+    Some(Wrong { error, mismatch: Some(worst) })
 }
 
 #[cfg(test)]

@@ -99,7 +99,7 @@ pub struct Observed<T> {
 }
 
 impl<T> Observed<T> {
-    /// Of work that nobody watched.
+    /// The result of work that nobody watched.
     pub(crate) fn unobserved(result: Result<T>) -> Self {
         let (operations, pages, memory, warnings, counts, peaks) = Default::default();
         Self { result, operations, pages, memory, warnings, mismatch: None, counts, peaks }
@@ -122,6 +122,11 @@ impl<T> Observed<T> {
     /// The number of operations of one [kind](Operation::kind), however many there were.
     pub fn count(&self, kind: &str) -> u64 {
         self.counts.get(kind).copied().unwrap_or(0)
+    }
+
+    /// How many operations came after the last that [`operations`](Self::operations) has room for.
+    pub fn operations_left_out(&self) -> u64 {
+        self.counts.values().sum::<u64>().saturating_sub(self.operations.len() as u64)
     }
 
     /// The most bytes that were in use at once in a [pool](MemorySample::pool).

@@ -112,7 +112,7 @@ impl Launch {
         self
     }
 
-    pub(crate) fn run(self, mut scope: Scope) -> Result<Launched> {
+    pub(crate) fn run(mut self, mut scope: Scope) -> Result<Launched> {
         let _span = tracing::info_span!("launch", kernel = ?self.kernel).entered();
         self.controls.begin(&mut scope)?;
         scope.arm_failures();
@@ -120,7 +120,7 @@ impl Launch {
         loans::end_call(&mut scope, self.controls.stream.as_ref(), result).0
     }
 
-    fn run_in(&self, scope: &mut Scope) -> Result<Launched> {
+    fn run_in(&mut self, scope: &mut Scope) -> Result<Launched> {
         ensure!(
             self.repeat > 0,
             InvalidArgument,
@@ -130,8 +130,9 @@ impl Launch {
         let kernel = scope.kernel(&module, &self.kernel)?;
         self.controls.stream.iter().try_for_each(|stream| stream.fork(scope))?;
         let mut loans = Loans::default();
-        let placed = self.sources.iter().map(|source| place(scope, &mut loans, source));
-        let placed: Vec<Placed<'_>> = placed.collect::<Result<_>>()?;
+        // Each source is let go once the device has it, since an input can be large.
+        let placed = self.sources.drain(..).map(|source| place(scope, &mut loans, source));
+        let placed: Vec<Placed> = placed.collect::<Result<_>>()?;
         let arguments: Vec<Argument<'_>> = placed
             .iter()
             .map(|placed| match placed {
@@ -141,7 +142,7 @@ impl Launch {
             .collect();
         let work = Work::launch(scope, &kernel, self.geometry, &arguments)?;
         let outputs = placed.iter().filter_map(|placed| match placed {
-            Placed::Array(name, array) if array.buffer.is_writable() => Some((*name, array)),
+            Placed::Array(name, array) if array.buffer.is_writable() => Some((name, array)),
             _ => None,
         });
         let _charge = scope
@@ -169,36 +170,38 @@ impl Launch {
     }
 }
 
-enum Placed<'a> {
-    Bytes(&'a [u8]),
-    Array(&'a str, DeviceArray),
+/// An argument whose array, if it has one, is on the device.
+enum Placed {
+    Bytes(Vec<u8>),
+    Array(String, DeviceArray),
     Lent(DeviceArray),
 }
 
-fn place<'a>(scope: &mut Scope, loans: &mut Loans, source: &'a Source) -> Result<Placed<'a>> {
-    let (name, array) = match source {
+fn place(scope: &mut Scope, loans: &mut Loans, source: Source) -> Result<Placed> {
+    let (array, name) = match source {
         Source::Bytes(bytes) => return Ok(Placed::Bytes(bytes)),
         Source::Lent { name, tensor, writable } => {
             return loans
-                .add(scope, name, tensor, *writable)
+                .add(scope, &name, &tensor, writable)
                 .map(Placed::Lent)
-                .map_err(|error| error.context(quoted(name)));
+                .map_err(|error| error.context(quoted(&name)));
         }
-        Source::InOut(name, array) => (name, DeviceArray::upload(scope, name, array)),
+        Source::InOut(name, array) => (DeviceArray::upload(scope, &name, &array), name),
         Source::In(name, array) => {
             let read_only =
                 |array: DeviceArray| Ok(DeviceArray { buffer: array.buffer.read_only()?, ..array });
-            (name, DeviceArray::upload(scope, name, array).and_then(read_only))
+            (DeviceArray::upload(scope, &name, &array).and_then(read_only), name)
         }
         Source::Out(name, dtype, shape) => {
-            let size = byte_size(*dtype, shape);
+            let size = byte_size(dtype, &shape);
             let buffer =
                 size.and_then(|size| scope.allocate(&scope.main_stream(), Kind::Device, size));
-            let buffer = buffer.inspect(|buffer| buffer.set_label(name));
-            (name, buffer.map(|buffer| DeviceArray { buffer, dtype: *dtype, shape: shape.clone() }))
+            let buffer = buffer.inspect(|buffer| buffer.set_label(&name));
+            (buffer.map(|buffer| DeviceArray { buffer, dtype, shape }), name)
         }
     };
-    Ok(Placed::Array(name, array.map_err(|error| error.context(quoted(name)))?))
+    let array = array.map_err(|error| error.context(quoted(&name)))?;
+    Ok(Placed::Array(name, array))
 }
 
 /// Runs the work `repeat` times, each between two events, and gives the median and the sum.

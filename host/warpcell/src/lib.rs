@@ -16,11 +16,14 @@
 //!
 //! Messages, logs and names may hold text that a plugin chose. Escape them before they reach a
 //! terminal or a web page.
+//!
+//! Items that this documentation hides serve Warpcell's own command and Python package, and may change in any release.
 
 #![warn(missing_docs)]
 
 mod call;
 mod check;
+mod cuda;
 mod data;
 mod device;
 mod error;
@@ -41,6 +44,7 @@ mod worker;
 
 pub use call::{Call, Output, Pending, Spread, Timing};
 pub use check::Checked;
+pub use cuda::CudaOptions;
 pub use data::{Array, DType, Element, Place, Tensor, Value};
 pub use device::Device;
 pub use error::{Error, Result};

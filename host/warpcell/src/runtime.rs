@@ -87,7 +87,7 @@ impl Runtime {
             pin.unwrap_or_default()
         );
         let _span = tracing::info_span!("load", plugin = sha256, bytes = size).entered();
-        let linked = Linked::compile(wasm)?;
+        let linked = Linked::compile(wasm, &self.policy)?;
         Ok(Plugin { runtime: self.with_own_library(), sha256: sha256.into(), linked })
     }
 

@@ -10,13 +10,14 @@ use crate::process::Run;
 use crate::project::Project;
 use crate::{cargo, python};
 
-const CRATES: [&str; 7] = [
+const CRATES: [&str; 8] = [
     "warpcell-ptx",
     "warpcell-device",
     "warpcell-device-cpu",
     "warpcell-device-cuda",
     "warpcell-core",
     "warpcell",
+    "warpcell-jobs",
     "warpcell-cli",
 ];
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use warpcell::{Array, Launch};
-use warpcell_device_cpu::interpreter::{Code, FIRST_BUFFER_ADDRESS, Grant, Ram, Run};
+use warpcell_device_cpu::interpreter::{Code, FIRST_BUFFER_ADDRESS, Ram, RamGrant, Run};
 use warpcell_ptx::typed::{Function, Opcode, Special, Value, VariableId};
 use warpcell_ptx::{Param, Signature, Type};
 
@@ -92,7 +92,7 @@ impl<'a> Trial<'a> {
                     let address = FIRST_BUFFER_ADDRESS + ((grants.len() as u64) << 32);
                     params.extend(address.to_le_bytes());
                     let name = param.name.as_str().into();
-                    grants.push(Grant {
+                    grants.push(RamGrant {
                         ram,
                         offset: 0,
                         len,

@@ -124,7 +124,7 @@ impl ForgedFence {
             if len <= COPIED_BYTES {
                 ram.write(0, tensor.to_array().unwrap().bytes());
             }
-            interpreter::Grant {
+            interpreter::RamGrant {
                 ram,
                 offset: 0,
                 len,

@@ -1,20 +1,18 @@
 //! `warpcell batch`: warm workers take jobs from a file, and each job gets one verdict.
 
 mod feed;
-mod grading;
-mod line;
-mod results;
+mod ledger;
 mod runner;
 
-use std::sync::RwLock;
 use std::thread;
 
+use parking_lot::RwLock;
 use warpcell::{Device, Worker};
+use warpcell_jobs::{Failure, Judge, Limits, Result};
 
 use self::feed::Feed;
-use self::results::Results;
+use self::ledger::Ledger;
 use self::runner::Runner;
-use crate::failure::{Failure, Result};
 use crate::invocation::Invocation;
 use crate::options::{BatchArguments, Isolation};
 use crate::report::Report;
@@ -26,7 +24,8 @@ pub fn execute(arguments: &BatchArguments, invocation: &Invocation) -> Result<Re
     let (policy, isolation) =
         (invocation.policy()?, invocation.options.isolate.unwrap_or(Isolation::Process));
     let jobs = feed::open(&arguments.jobs)?;
-    let (results, finished) = Results::open(arguments.resume.as_deref(), &invocation.console)?;
+    let ledger = Ledger::open(arguments, &invocation.console)?;
+    let limits = Limits::of(&policy)?;
 
     invocation.console.begin_progress();
     invocation.stage("starting the workers")?;
@@ -38,12 +37,13 @@ pub fn execute(arguments: &BatchArguments, invocation: &Invocation) -> Result<Re
             return Err(Failure::usage(format!("--device names {} twice", worker.device_name())));
         }
         invocation.introduce(&worker);
+        invocation.explain_fallback(worker.device_name(), invocation.options.sanitize);
         firsts.push(worker);
     }
 
     invocation.reporter.leave_stdout();
-    results.expect(jobs.count);
-    let feed = Feed::start(jobs, finished);
+    ledger.expect(jobs.count);
+    let feed = Feed::start(jobs);
     // Every CPU profile runs on the same cores.
     let (gpus, cpu) = (Vec::from_iter(firsts.iter().map(|_| RwLock::new(()))), RwLock::new(()));
     thread::scope(|threads| {
@@ -53,19 +53,25 @@ pub fn execute(arguments: &BatchArguments, invocation: &Invocation) -> Result<Re
             let (turns, usual_count) =
                 if device.starts_with("cpu") { (&cpu, cores) } else { (gpu, 1) };
             for _ in 0..arguments.workers.map_or(usual_count, usize::from) {
-                let runner = Runner {
+                let judge = Judge {
                     device: device.clone(),
+                    cancel: invocation.cancel.clone(),
+                    sanitizes: invocation.options.sanitize,
+                    retries: arguments.retries,
+                };
+                let runner = Runner {
+                    judge,
+                    limits,
+                    compiler: &arguments.compiler,
                     worker: first.take(),
                     start: &start,
                     turns,
-                    retries: arguments.retries,
-                    invocation: invocation.for_thread(),
                 };
-                threads.spawn(|| runner.serve(&feed, &results));
+                threads.spawn(|| runner.serve(&feed, &ledger));
             }
         }
     });
-    results.conclude(feed.end().and(invocation.check_signal()))
+    Ok(ledger.conclude(feed.end().and(invocation.check_signal())))
 }
 
 fn devices(invocation: &Invocation) -> Vec<String> {

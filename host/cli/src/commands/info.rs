@@ -3,11 +3,12 @@
 use clap::ValueEnum;
 use serde_json::{Value as Json, json};
 use warpcell::{Device, Policy};
+use warpcell_jobs::Result;
+use warpcell_jobs::verdict::JsonValue;
 
-use crate::failure::Result;
 use crate::invocation::Invocation;
 use crate::options::{Isolation, Language};
-use crate::report::{Report, value_to_json};
+use crate::report::Report;
 use crate::toolchains;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -62,16 +63,16 @@ pub fn execute(invocation: &Invocation) -> Result<Report> {
         push_paragraph(&mut lines, &format!("  {what}, for {purpose}\n    {remedy}"));
     }
 
-    let fields = vec![
-        ("version", json!(VERSION)),
-        ("devices", json!(devices)),
-        ("gpu_error", json!(gpu_error.as_ref().map(|e| e.message()))),
-        ("nvrtc", json!(nvrtc.as_ref().ok())),
-        ("nvrtc_error", json!(nvrtc.as_ref().err().map(|e| e.message()))),
-("missing", missing.iter().map(|[what, purpose, remedy]| json!({"what": what, "needed_for": purpose, "remedy": remedy})).collect()),
-        ("policy", settings.into_iter().collect()),
-    ];
-    Ok(Report { fields, lines, ..Report::default() })
+    let describe = |[what, purpose, remedy]: &[String; 3]| json!({"what": what, "needed_for": purpose, "remedy": remedy});
+    Ok(Report::default()
+        .lines(lines)
+        .field("version", VERSION)
+        .field("devices", devices)
+        .field("gpu_error", gpu_error.map(|error| error.to_string()))
+        .field("nvrtc", nvrtc.clone().ok())
+        .field("nvrtc_error", nvrtc.err().map(|error| error.to_string()))
+        .field("missing", missing.iter().map(describe).collect::<Json>())
+        .field("policy", settings.into_iter().collect::<Json>()))
 }
 
 /// Adds the device to `lines`, and returns the same facts as JSON.
@@ -92,7 +93,7 @@ fn describe_device(name: &str, chosen: &Device, lines: &mut Vec<String>) -> Json
     let properties = device.properties();
     lines.push(format!("{name}{mark}: {}", device.description()));
     lines.extend(properties.iter().map(|(key, v)| format!("  {key} = {v}")));
-    let properties = properties.iter().map(|(key, v)| (*key, value_to_json(v)));
+    let properties = properties.iter().map(|(key, v)| (*key, json!(JsonValue(v.clone()))));
     json!({
         "name": name,
         "description": device.description(),

@@ -5,11 +5,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
-use serde_json::json;
+use warpcell_jobs::{Failure, Result};
 use wit_bindgen_core::Files;
 use wit_bindgen_core::wit_parser::{Resolve, SourceMap};
 
-use crate::failure::{Failure, Result};
 use crate::options::{Language, NewArguments};
 use crate::report::Report;
 use crate::toolchains;
@@ -20,6 +19,23 @@ static PYTHON: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates/python");
 static WIT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried/wit");
 static SDK: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried/sdk");
 static SDK_MACROS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried/sdk-macros");
+
+const KERNEL_RULE: &str = include_str!("../../templates/kernel.mk");
+
+/// How a language's project is built, and where its parts lie.
+struct Layout {
+    build: &'static str,
+    wasm: String,
+    source: &'static str,
+    /// The folder of the kernel, with its slash.
+    kernels: &'static str,
+}
+
+impl Layout {
+    fn for_make(source: &'static str) -> Layout {
+        Layout { build: "make", wasm: "plugin.wasm".into(), source, kernels: "" }
+    }
+}
 
 /// Files in the order in which they are written.
 #[derive(Default)]
@@ -42,6 +58,16 @@ impl Project {
         folder.dirs().for_each(|inner| self.add_all(under, inner));
     }
 
+    fn fill_in(&mut self, file: &str, blanks: &[(&str, &str)]) {
+        for (_, contents) in self.0.iter_mut().filter(|(path, _)| path == Path::new(file)) {
+            let template = String::from_utf8_lossy(contents).into_owned();
+            *contents = blanks
+                .iter()
+                .fold(template, |text, (blank, words)| text.replace(blank, words))
+                .into_bytes();
+        }
+    }
+
     fn write(&self, root: &Path) -> io::Result<()> {
         fs::create_dir_all(root)?;
         if fs::read_dir(root)?.flatten().any(|entry| entry.file_name() != ".git") {
@@ -57,17 +83,16 @@ impl Project {
 
 pub fn execute(NewArguments { folder, lang, .. }: &NewArguments) -> Result<Report> {
     let mut project = Project::default();
-    let (build, wasm, source, kernels) = match lang {
+    let layout = match lang {
         Language::Rust => {
+            let name = crate_name(folder);
             project.add_all("", &RUST);
+            project.fill_in("Cargo.toml", &[("{name}", &name)]);
             project.add_all("sdk/src", &SDK);
             project.add_all("sdk/macros/src", &SDK_MACROS);
-            (
-                "cargo build --release",
-                "target/wasm32-unknown-unknown/release/plugin.wasm",
-                "src/lib.rs",
-                "src/",
-            )
+            let wasm =
+                format!("target/wasm32-unknown-unknown/release/{}.wasm", name.replace('-', "_"));
+            Layout { build: "cargo build --release", wasm, source: "src/lib.rs", kernels: "src/" }
         }
         Language::C => {
             project.add_all("", &C);
@@ -78,16 +103,21 @@ pub fn execute(NewArguments { folder, lang, .. }: &NewArguments) -> Result<Repor
             bindings
                 .iter()
                 .for_each(|(name, contents)| project.add(Path::new("sdk").join(name), contents));
-            ("make", "plugin.wasm", "plugin.c", "")
+            project.add("sdk/kernel.mk", KERNEL_RULE);
+            Layout::for_make("plugin.c")
         }
         Language::Python => {
             project.add_all("", &PYTHON);
             project.add("sdk/warpcell_sdk.py", include_str!("../../carried/warpcell_sdk.py"));
-            ("make", "plugin.wasm", "plugin.py", "")
+            project.add("sdk/kernel.mk", KERNEL_RULE);
+            Layout::for_make("plugin.py")
         }
     };
+    let Layout { build, wasm, source, kernels } = layout;
     project.add_all("sdk/wit", &WIT);
-    project.add(format!("{kernels}kernel.cu"), include_str!("../../templates/kernel.cu"));
+    for name in ["kernel.cu", "kernel.ptx.source"] {
+        project.add(format!("{kernels}{name}"), include_str!("../../templates/kernel.cu"));
+    }
     project.add(format!("{kernels}kernel.ptx"), include_str!("../../templates/kernel.ptx"));
     let toolchain = toolchains::of(*lang);
     let needs = format!(
@@ -96,31 +126,60 @@ pub fn execute(NewArguments { folder, lang, .. }: &NewArguments) -> Result<Repor
     );
     let blanks = [
         ("{build}", build),
-        ("{wasm}", wasm),
+        ("{wasm}", &wasm),
         ("{source}", source),
         ("{folder}", kernels),
         ("{needs}", &needs),
     ];
-    let readme = include_str!("../../templates/README.md").to_owned();
-    project.add(
-        "README.md",
-        blanks.into_iter().fold(readme, |text, (blank, words)| text.replace(blank, words)),
-    );
+    project.add("README.md", include_str!("../../templates/README.md"));
+    project.fill_in("README.md", &blanks);
     project
         .write(folder)
         .map_err(|error| Failure::unusable_path("write a project in", folder, &error))?;
 
     let missing = (!toolchain.is_present())
         .then(|| format!("warning: building needs {}: {}", toolchain.name, toolchain.remedy));
-    Ok(Report {
-        fields: vec![("build", json!(build)), ("plugin", json!(wasm))],
-        lines: vec![
-            format!("cd {}", folder.display()),
-            build.into(),
-            format!("warpcell test {wasm}"),
-        ],
-        summary: missing.into_iter().collect(),
-    })
+    let commands =
+        vec![format!("cd {}", folder.display()), build.into(), format!("warpcell test {wasm}")];
+    Ok(Report::default()
+        .field("build", build)
+        .field("plugin", wasm)
+        .lines(commands)
+        .summary(missing))
+}
+
+/// The folder's own name, as near as Cargo allows.
+fn crate_name(folder: &Path) -> String {
+    const TAKEN: [&str; 10] = [
+        "alloc",
+        "core",
+        "crate",
+        "proc-macro",
+        "self",
+        "std",
+        "super",
+        "test",
+        "warpcell-sdk",
+        "warpcell-sdk-macros",
+    ];
+    let named = folder
+        .file_name()
+        .map(ToOwned::to_owned)
+        .or_else(|| Some(folder.canonicalize().ok()?.file_name()?.to_owned()));
+    let lowercase = named.unwrap_or_default().to_string_lossy().to_lowercase();
+    let words = lowercase
+        .split(|it: char| !it.is_ascii_alphanumeric() && it != '_')
+        .filter(|word| !word.is_empty());
+    let name = Vec::from_iter(words).join("-");
+    match name.chars().next() {
+        None => "plugin".into(),
+        Some(first)
+            if !first.is_ascii_alphabetic() || TAKEN.contains(&&*name.replace('_', "-")) =>
+        {
+            format!("plugin-{name}")
+        }
+        Some(_) => name,
+    }
 }
 
 fn c_bindings() -> std::result::Result<Files, Box<dyn std::error::Error>> {
@@ -134,4 +193,23 @@ fn c_bindings() -> std::result::Result<Files, Box<dyn std::error::Error>> {
         wit_bindgen_c::Opts { rename_world: Some("bindings".into()), ..Default::default() };
     options.build().generate(&mut resolve, world, &mut files)?;
     Ok(files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crate_is_named_after_its_folder() {
+        for (folder, name) in [
+            ("a/blur", "blur"),
+            ("My Filter v2.1/", "my-filter-v2-1"),
+            ("3d_fft", "plugin-3d_fft"),
+            ("std", "plugin-std"),
+            ("温度", "plugin"),
+            (".", "cli"),
+        ] {
+            assert_eq!(crate_name(Path::new(folder)), name);
+        }
+    }
 }

@@ -1,5 +1,4 @@
 CLANG ?= clang
-NVCC ?= nvcc
 CFLAGS ?= -O2 -Wall -Wextra
 
 plugin.wasm: plugin.c kernel.inc $(wildcard sdk/*.[cho])
@@ -10,6 +9,4 @@ plugin.wasm: plugin.c kernel.inc $(wildcard sdk/*.[cho])
 kernel.inc: kernel.ptx
 	{ od -An -v -td1 kernel.ptx | sed 's/[0-9][0-9]*/&,/g'; echo 0; } > $@
 
-kernel.ptx: kernel.cu
-	@if command -v $(NVCC) >/dev/null; then $(NVCC) -ptx -O3 -lineinfo -arch=compute_75 kernel.cu -o $@; \
-	else warpcell check kernel.cu --ptx $@ || { echo 'kernel.cu is newer than kernel.ptx; if it has not changed, touch kernel.ptx'; false; }; fi
+include sdk/kernel.mk

@@ -18,22 +18,25 @@ fn main() {
     };
     match candidates.into_iter().flatten().find_map(compile) {
         Some(status) => assert!(status.success(), "nvcc cannot compile src/kernel.cu"),
-        None if modified("src/kernel.cu") > modified("src/kernel.ptx") => {
-            let mut nvrtc = Command::new("warpcell");
-            let status = nvrtc.args(["check", "src/kernel.cu", "--ptx"]).arg(&ptx).status();
-            assert!(
-                status.is_ok_and(|status| status.success()),
-                "src/kernel.cu is newer than src/kernel.ptx, and `warpcell check` cannot compile it; \
-                 if it has not changed, touch src/kernel.ptx"
-            );
-        }
-        None => {
+        None if is_saved_ptx_current() => {
             println!("cargo::warning=there is no nvcc, so src/kernel.ptx is used as it is");
             fs::copy("src/kernel.ptx", ptx).unwrap();
+        }
+        None => {
+            let mut nvrtc = Command::new("warpcell");
+            nvrtc.args(["check", "src/kernel.cu", "--arch", "sm_75", "--ptx"]).arg(&ptx);
+            assert!(
+                nvrtc.status().is_ok_and(|status| status.success()),
+                "src/kernel.ptx may not match src/kernel.cu, and neither nvcc nor `warpcell check` compiled it"
+            );
         }
     }
 }
 
-fn modified(path: &str) -> std::time::SystemTime {
-    fs::metadata(path).and_then(|file| file.modified()).unwrap()
+/// Files' times mean nothing after a clone, so `kernel.ptx.source` holds the text that the PTX was compiled from. It
+/// cannot vouch for headers of the kernel's own.
+fn is_saved_ptx_current() -> bool {
+    let source = fs::read_to_string("src/kernel.cu").unwrap_or_default();
+    fs::read_to_string("src/kernel.ptx.source").is_ok_and(|compiled| compiled == source)
+        && !source.replace(' ', "").contains("include\"")
 }

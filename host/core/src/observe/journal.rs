@@ -15,6 +15,8 @@ use crate::work::Subject;
 use crate::{Buffer, Size};
 
 const MAX_OPERATIONS: usize = 1 << 18;
+/// An allocation changes the memory in use twice, so the samples last as long as the operations do.
+const MAX_SAMPLES: usize = 2 * MAX_OPERATIONS;
 const MAX_BUFFERS: usize = 1 << 16;
 const MAX_NAMED_LEFTOVERS: usize = 16;
 
@@ -50,7 +52,7 @@ pub const KINDS: [&str; 22] = [
 pub struct Operation {
     /// `alloc`, `upload`, `download`, or the kind of a node, such as `kernel`, `copy` or `prefetch`.
     pub kind: &'static str,
-    /// That of its kernel, or of the first buffer that it writes or moves. It may be empty.
+    /// The name of its kernel, or of the first buffer that it writes or moves. It may be empty.
     pub name: String,
     /// The stream's id. The main stream's is 1.
     pub stream: u64,
@@ -213,7 +215,7 @@ impl Journal {
     pub(super) fn set_memory(&mut self, pool: &'static str, bytes: u64, time: Option<Duration>) {
         let [now, peak] = self.memory.entry(pool).or_default();
         *peak = bytes.max(*peak);
-        if std::mem::replace(now, bytes) != bytes && self.samples.len() < MAX_OPERATIONS {
+        if std::mem::replace(now, bytes) != bytes && self.samples.len() < MAX_SAMPLES {
             self.samples.extend(time.map(|time| MemorySample { time, pool, bytes }));
         }
     }

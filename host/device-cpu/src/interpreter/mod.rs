@@ -28,7 +28,7 @@ pub use sanitize::{Touch, TouchKind};
 
 /// A view of memory that a launch may touch. Grants may overlap or be empty.
 #[derive(Clone, Debug)]
-pub struct Grant {
+pub struct RamGrant {
     pub ram: Arc<Ram>,
     pub offset: u64,
     pub len: u64,
@@ -49,7 +49,7 @@ pub struct Run {
     pub shared_bytes: u32,
     /// Laid out by [`warpcell_ptx::Param::offset`].
     pub params: Vec<u8>,
-    pub grants: Vec<Grant>,
+    pub grants: Vec<RamGrant>,
     pub stop: Arc<AtomicBool>,
     /// Takes the text of each `printf`.
     pub log: Arc<dyn Fn(&str) + Send + Sync>,

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
 use warpcell_device::printf;
-use warpcell_device_cpu::interpreter::{FIRST_BUFFER_ADDRESS, Fault, Grant, Program, Ram, Run};
+use warpcell_device_cpu::interpreter::{FIRST_BUFFER_ADDRESS, Fault, Program, Ram, RamGrant, Run};
 use warpcell_ptx::fence::abi::{LOG_BYTES, MAILBOX_BYTES, RECORD_BYTES, SINK_BYTES, log, mailbox};
 use warpcell_ptx::fence::{
     self, Addressing, Breach, Fenced, Instance, Reach, Safeguard, Target, Variant,
@@ -74,10 +74,10 @@ fn module(body: &str) -> Arc<Module> {
     Arc::new(Module::parse(text.as_bytes()).unwrap_or_else(|error| panic!("{error}")))
 }
 
-fn grant(name: &str, address: u64, len: u64, bytes: &[u8]) -> Grant {
+fn grant(name: &str, address: u64, len: u64, bytes: &[u8]) -> RamGrant {
     let ram = Arc::new(Ram::zeroed(len).unwrap());
     ram.write(0, bytes);
-    Grant {
+    RamGrant {
         ram,
         offset: 0,
         len,
@@ -88,13 +88,13 @@ fn grant(name: &str, address: u64, len: u64, bytes: &[u8]) -> Grant {
     }
 }
 
-fn contents(grant: &Grant) -> Vec<u8> {
+fn contents(grant: &RamGrant) -> Vec<u8> {
     let mut bytes = vec![0; grant.len as usize];
     grant.ram.read(0, &mut bytes);
     bytes
 }
 
-fn buffers() -> Vec<Grant> {
+fn buffers() -> Vec<RamGrant> {
     let make = |(index, name): (usize, &&str)| {
         let noise: Vec<u8> =
             (0..BYTES as usize).map(|at| (at * 7 + index * 31) as u8 & 0x3f).collect();
@@ -102,7 +102,7 @@ fn buffers() -> Vec<Grant> {
             "table" => grant(name, address(index), 8, &address(5).to_le_bytes()),
             _ => grant(name, address(index), BYTES, &noise),
         };
-        Grant { param: (index < DIRECT).then_some(8 * index as u32), ..made }
+        RamGrant { param: (index < DIRECT).then_some(8 * index as u32), ..made }
     };
     BUFFERS[..6].iter().enumerate().map(make).collect()
 }
@@ -123,7 +123,7 @@ pub struct Ending {
 fn run(
     module: Arc<Module>,
     params: Vec<u8>,
-    grants: Vec<Grant>,
+    grants: Vec<RamGrant>,
     shared_bytes: u32,
     residue: u32,
 ) -> (Result<(), Fault>, Vec<String>) {
@@ -182,10 +182,10 @@ fn fence(body: &str, setup: Setup, grants: &[fence::Grant]) -> (Fenced, Proof) {
 pub fn run_fenced(
     body: &str,
     setup: Setup,
-    start: fn(&Grant, &Grant),
+    start: fn(&RamGrant, &RamGrant),
     shares_record: bool,
 ) -> Result<Ending, String> {
-    let range = |grant: &Grant| fence::Grant {
+    let range = |grant: &RamGrant| fence::Grant {
         address: grant.address,
         len: grant.len,
         writable: grant.writable || setup.grants_writes,
@@ -242,7 +242,7 @@ pub fn run_fenced(
     let all = buffers
         .iter()
         .chain([&record, &mail, &statics, &ring, &directory, &sink])
-        .map(|grant| Grant { param: None, ..grant.clone() })
+        .map(|grant| RamGrant { param: None, ..grant.clone() })
         .collect();
     let (outcome, _) = run(
         Arc::new(Module::parse(text.as_bytes()).unwrap()),
@@ -277,7 +277,7 @@ pub fn run_fenced(
 pub fn reaches_its_end(
     body: &str,
     setup: Setup,
-    start: fn(&Grant, &Grant),
+    start: fn(&RamGrant, &RamGrant),
 ) -> Result<bool, String> {
     Ok(run_fenced(body, setup, start, true)?.bytes[4] != contents(&buffers()[4]))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
-use warpcell_device_cpu::interpreter::{Grant, Program, Ram, Run};
+use warpcell_device_cpu::interpreter::{Program, Ram, RamGrant, Run};
 use warpcell_ptx::fence::{self, Fenced, Instance, Polling, Reach, Safeguard, Target, Variant};
 use warpcell_ptx::prove::{Proved, Prover};
 use warpcell_ptx::{Module, Space, Verified};
@@ -112,7 +112,7 @@ impl Case {
             )
             .unwrap()
             .bytes;
-        let grant = |it: &fence::Grant| Grant {
+        let grant = |it: &fence::Grant| RamGrant {
             ram: Arc::new(Ram::zeroed(it.len).unwrap()),
             offset: 0,
             len: it.len,

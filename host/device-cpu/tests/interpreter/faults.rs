@@ -1,7 +1,7 @@
 //! Kernels that break a rule, and kernels that are refused.
 
 use warpcell_device_cpu::interpreter::FaultKind::{self, *};
-use warpcell_device_cpu::interpreter::Grant;
+use warpcell_device_cpu::interpreter::RamGrant;
 
 use crate::harness::{Launch, buffer, contents, decode, module_around};
 
@@ -123,8 +123,8 @@ fn the_lowest_faulting_block_is_reported_with_its_source_line() {
 
 #[test]
 fn overlapping_grants_keep_their_own_rights() {
-    let whole = Grant { writable: false, ..buffer(&[0u8; 64]) };
-    let view = |offset, len| Grant {
+    let whole = RamGrant { writable: false, ..buffer(&[0u8; 64]) };
+    let view = |offset, len| RamGrant {
         offset,
         len,
         address: whole.address + offset,
@@ -151,7 +151,7 @@ fn overlapping_grants_keep_their_own_rights() {
 #[test]
 fn a_view_does_not_reach_the_rest_of_its_allocation() {
     let whole = buffer(&[0u32; 96]);
-    let view = Grant { offset: 128, len: 124, address: whole.address + 128, ..whole.clone() };
+    let view = RamGrant { offset: 128, len: 124, address: whole.address + 128, ..whole.clone() };
     let fault = Launch::snippet("mad.wide.u32 %d1, %t, 4, %out; st.u32 [%d1], 1;", 32, &view)
         .outcome()
         .unwrap_err();

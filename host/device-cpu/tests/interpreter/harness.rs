@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytemuck::Pod;
 use proptest::test_runner::{Config, RngSeed};
 use warpcell_device_cpu::interpreter::{
-    Code, FIRST_BUFFER_ADDRESS, Fault, Grant, Program, Ram, Run,
+    Code, FIRST_BUFFER_ADDRESS, Fault, Program, Ram, RamGrant, Run,
 };
 use warpcell_ptx::{Error, Module};
 
@@ -34,17 +34,17 @@ pub fn module_around(declarations: &str, body: &str) -> String {
     )
 }
 
-pub fn buffer<T: Pod>(values: &[T]) -> Grant {
+pub fn buffer<T: Pod>(values: &[T]) -> RamGrant {
     static NEXT_ADDRESS: AtomicU64 = AtomicU64::new(FIRST_BUFFER_ADDRESS);
     let bytes: &[u8] = bytemuck::cast_slice(values);
     let len = bytes.len() as u64;
     let ram = Arc::new(Ram::zeroed(len).unwrap());
     ram.write(0, bytes);
     let address = NEXT_ADDRESS.fetch_add(1 << 32, Ordering::Relaxed);
-    Grant { ram, offset: 0, len, address, writable: true, name: "data".into(), param: None }
+    RamGrant { ram, offset: 0, len, address, writable: true, name: "data".into(), param: None }
 }
 
-pub fn contents<T: Pod>(grant: &Grant) -> Vec<T> {
+pub fn contents<T: Pod>(grant: &RamGrant) -> Vec<T> {
     let mut values = vec![T::zeroed(); grant.len as usize / size_of::<T>()];
     grant.ram.read(grant.offset, bytemuck::cast_slice_mut(&mut values));
     values
@@ -77,7 +77,7 @@ impl Launch {
     }
 
     /// One block of the kernel that [`module_around`] makes.
-    pub fn snippet(body: &str, threads: u32, out: &Grant) -> Launch {
+    pub fn snippet(body: &str, threads: u32, out: &RamGrant) -> Launch {
         Launch::new(&module_around("", body), "test", 1, threads).pointer(out)
     }
 
@@ -88,7 +88,7 @@ impl Launch {
         self
     }
 
-    pub fn pointer(mut self, grant: &Grant) -> Launch {
+    pub fn pointer(mut self, grant: &RamGrant) -> Launch {
         self.run.grants.push(grant.clone());
         self.scalar(grant.address)
     }

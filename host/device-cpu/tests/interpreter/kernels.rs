@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use half::f16;
 use parking_lot::Mutex;
-use warpcell_device_cpu::interpreter::{FaultKind, Grant};
+use warpcell_device_cpu::interpreter::{FaultKind, RamGrant};
 
 use crate::harness::{COOPERATION, DENSE, LANGUAGE, Launch, buffer, contents};
 
@@ -208,7 +208,7 @@ fn carry_chains() {
     assert_eq!(contents::<u128>(&data), expected);
 }
 
-fn report(name: &Grant, limit: u32) -> (Launch, Arc<Mutex<String>>) {
+fn report(name: &RamGrant, limit: u32) -> (Launch, Arc<Mutex<String>>) {
     let log = Arc::new(Mutex::new(String::new()));
     let sink = log.clone();
     let launch = Launch::new(LANGUAGE, "report", 1, 2).pointer(name).scalar(limit);

@@ -1,7 +1,7 @@
 //! The instructions in which a whole warp works on a matrix, and `cp.async`.
 
 use warpcell_device_cpu::interpreter::FaultKind::{self, *};
-use warpcell_device_cpu::interpreter::Grant;
+use warpcell_device_cpu::interpreter::RamGrant;
 
 use crate::harness::{Launch, buffer, contents, module_around, results_of};
 
@@ -13,7 +13,7 @@ const COPY: &str = "cp.async.ca.shared.global";
 const NEEDS_ALL: &str = "a matrix instruction needs all 32 threads of the warp";
 
 /// With 512 bytes at `%out`, 128 shared ones at `s` and `%r7`, and `%p1` true in the odd lanes.
-fn launch(body: &str, threads: u32, out: &Grant) -> Launch {
+fn launch(body: &str, threads: u32, out: &RamGrant) -> Launch {
     let body = format!("mov.u32 %r7, s; and.b32 %r8, %t, 1; setp.eq.u32 %p1, %r8, 1; {body}");
     let ptx = module_around(".shared .align 16 .b8 s[128]; .local .align 16 .b8 l[512];", &body);
     Launch::new(&ptx, "test", 1, threads).pointer(out)
@@ -63,7 +63,7 @@ fn broken_rules() {
     }
     let fault = launch(TRANSPOSE, 40, &buffer(&[0u8])).outcome().unwrap_err();
     assert!(fault.message.ends_with(&format!("(32, 0, 0): {NEEDS_ALL}")), "{fault}");
-    let read_only = Grant { writable: false, ..buffer(&[0u8; 512]) };
+    let read_only = RamGrant { writable: false, ..buffer(&[0u8; 512]) };
     let store = format!("{STORE} [%out], {{%t, %t, %t, %t}};");
     assert_eq!(launch(&store, 32, &read_only).outcome().unwrap_err().kind, ReadOnly);
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use warpcell_device_cpu::interpreter::{Grant, Program};
+use warpcell_device_cpu::interpreter::{Program, RamGrant};
 use warpcell_ptx::Module;
 
 use crate::harness::{
@@ -37,7 +37,7 @@ fn run_all(ptx: &str) {
     let Ok(module) = Module::parse(ptx.as_bytes()).map(Arc::new) else { return };
     let Ok(program) = Program::new(module.clone()) else { return };
     let whole = buffer(&[GUARD, [0; 256], [1; 256], GUARD]);
-    let view = Grant { offset: 256, len: 512, address: whole.address + 256, ..whole.clone() };
+    let view = RamGrant { offset: 256, len: 512, address: whole.address + 256, ..whole.clone() };
     for (index, signature) in module.kernels().iter().enumerate() {
         let Ok(code) = program.kernel(index) else { continue };
         let mut launch = Launch::of(code, 2, 40).with(|run| run.shared_bytes = 1024);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread;
 
-use warpcell_device_cpu::interpreter::{FaultKind, Grant};
+use warpcell_device_cpu::interpreter::{FaultKind, RamGrant};
 
 use crate::harness::{COOPERATION, Launch, buffer, contents, module_around, results_of};
 
@@ -85,7 +85,7 @@ fn blocks_wait_for_lower_blocks() {
 
 /// Starts the largest grid of a kernel that never ends, does `meanwhile`, and stops it.
 fn run_away(declarations: &str, body: &str, meanwhile: impl FnOnce()) {
-    let started: Grant = buffer(&[0u32]);
+    let started: RamGrant = buffer(&[0u32]);
     let ptx = module_around(declarations, &format!("st.volatile.u32 [%out], 1; {body}"));
     let launch = Launch::new(&ptx, "test", 1, 96)
         .pointer(&started)

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
 
-use warpcell_device_cpu::interpreter::{FaultKind, Grant, Ram};
+use warpcell_device_cpu::interpreter::{FaultKind, Ram, RamGrant};
 
 use crate::examine;
 use crate::harness::{Launch, buffer, contents, module_around};
@@ -38,7 +38,7 @@ fn many_flags_that_publish_much_stay_small() {
 #[test]
 fn records_have_a_limit() {
     let len = 1 << 28;
-    let data = Grant { ram: Arc::new(Ram::zeroed(len).unwrap()), len, ..buffer(&[0u8]) };
+    let data = RamGrant { ram: Arc::new(Ram::zeroed(len).unwrap()), len, ..buffer(&[0u8]) };
     let body = "mov.u32 %r0, %ctaid.x; mad.lo.u32 %r0, %r0, 1024, %t;
                 mad.wide.u32 %d0, %r0, 1024, %out; ld.global.u8 %r1, [%d0];";
     let launch = Launch::new(&module_around("", body), "test", 256, 1024).pointer(&data);

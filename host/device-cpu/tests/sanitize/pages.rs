@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warpcell_device_cpu::interpreter::{Grant, Ram};
+use warpcell_device_cpu::interpreter::{Ram, RamGrant};
 
 use crate::examine;
 use crate::harness::{Launch, buffer};
@@ -17,7 +17,7 @@ fn kernels_mark_pages_and_the_host_does_not() {
     ram.track_pages();
     ram.fill(0, LEN, &[1]);
     assert_eq!(ram.take_touched(), []);
-    let grant = Grant { ram: Arc::new(ram), len: LEN, ..buffer(&[0u8]) };
+    let grant = RamGrant { ram: Arc::new(ram), len: LEN, ..buffer(&[0u8]) };
     let expected = [(0, false), (1, false), (100, true), (255, true)];
     Launch::snippet(BODY, 32, &grant).finish();
     assert_eq!(grant.ram.take_touched(), expected);

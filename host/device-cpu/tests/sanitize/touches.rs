@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use warpcell_device_cpu::interpreter::Grant;
+use warpcell_device_cpu::interpreter::RamGrant;
 use warpcell_device_cpu::interpreter::TouchKind::{self, *};
 
 use crate::examine;
@@ -51,7 +51,8 @@ fn atomic_and_volatile_accesses_synchronize() {
 #[test]
 fn grants_keep_their_positions_and_share_a_ram() {
     let whole = buffer(&[0u32; 16]);
-    let alias = Grant { offset: 16, len: 16, address: whole.address + (1 << 20), ..whole.clone() };
+    let alias =
+        RamGrant { offset: 16, len: 16, address: whole.address + (1 << 20), ..whole.clone() };
     let body = "st.global.u32 [%out], 1;\nld.global.u64 %d0, [%out+-1048560];";
     let launch = Launch::snippet(body, 1, &alias).with(|run| run.grants.push(whole));
     assert_eq!(touches(launch), [(0, Write, 4, 16..20), (1, Read, 5, 20..24)]);

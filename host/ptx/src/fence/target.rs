@@ -82,6 +82,12 @@ impl FirstNeeds {
 }
 
 impl Verified {
+    /// The oldest architecture that has each of its instructions.
+    pub fn oldest_architecture(&self) -> u32 {
+        let needs = self.first_needs().0.iter().map(|(need, _)| need.architecture);
+        needs.fold(Target::OLDEST_ARCHITECTURE, u32::max)
+    }
+
     /// Refuses the first instruction that the fenced text for `target` could not hold. The module's own
     /// `.target` and `.version` do not count, since they never reach the driver.
     pub fn check_target(&self, target: Target) -> Result<(), Error> {

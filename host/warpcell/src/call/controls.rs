@@ -56,8 +56,19 @@ macro_rules! control_methods {
 
         /// Takes each line that is logged or printed, not escaped, on any thread. Without a sink,
         /// lines are dropped.
-        pub fn on_log(mut self, sink: impl Fn(&str) + Send + Sync + 'static) -> Self {
-            self.controls.log = Some(std::sync::Arc::new(sink));
+        pub fn on_log(self, sink: impl Fn(&str) + Send + Sync + 'static) -> Self {
+            self.on_log_until_deadline(move |line, _| sink(line))
+        }
+
+        /// As `on_log`, for a sink that may have to wait. Its second argument tells when it must give up.
+        #[doc(hidden)]
+        pub fn on_log_until_deadline(
+            mut self,
+            sink: impl Fn(&str, &dyn Fn() -> bool) + Send + Sync + 'static,
+        ) -> Self {
+            self.controls.log = Some(std::sync::Arc::new(move |line, watch| {
+                sink(line, &|| watch.check().is_err())
+            }));
             self
         }
 

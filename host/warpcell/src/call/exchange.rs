@@ -32,9 +32,9 @@ pub(crate) struct Exchange {
     outputs: Results<DeviceArray>,
     values: Results<Value>,
     pub loans: Loans,
-    /// If outputs stay in place, where.
+    /// The device on which outputs stay, if they are not copied to the host.
     home: Option<Device>,
-    /// That of a timed call.
+    /// When a timed call began, on the device.
     start: Option<Arc<dyn Event>>,
 }
 

@@ -51,6 +51,12 @@ impl Output {
         self.values.iter().map(|(name, value)| (name.as_str(), value))
     }
 
+    /// Moves the values out, since their text can be large.
+    #[doc(hidden)]
+    pub fn take_values(&mut self) -> Vec<(String, Value)> {
+        std::mem::take(&mut self.values)
+    }
+
     /// The parameters that the plugin never asked for: often a misspelt name.
     pub fn unread_params(&self) -> &[String] {
         &self.unread_params
@@ -76,7 +82,7 @@ impl Output {
         self.kernel_time
     }
 
-    /// That of a [timed](crate::Job::timed) job.
+    /// The times of a [timed](crate::Job::timed) job.
     pub fn timing(&self) -> Option<&Timing> {
         self.timing.as_ref()
     }

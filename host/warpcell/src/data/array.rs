@@ -71,6 +71,13 @@ impl Array {
         &self.bytes
     }
 
+    /// The same bytes as another type and shape of the same size.
+    #[doc(hidden)]
+    pub fn reinterpreted(&self, dtype: DType, shape: &[u64]) -> Result<Self> {
+        check_size(dtype, shape, self.bytes.len() as u64)?;
+        Ok(Self { dtype, shape: shape.to_vec(), bytes: self.bytes.clone() })
+    }
+
     /// Copies only if a clone shares them.
     pub(crate) fn into_bytes(self) -> Vec<u8> {
         Arc::unwrap_or_clone(self.bytes)

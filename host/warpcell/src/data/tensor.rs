@@ -185,7 +185,7 @@ impl Tensor {
         &self.device
     }
 
-    /// That of its first element.
+    /// The address of its first element.
     pub fn address(&self) -> u64 {
         self.address
     }

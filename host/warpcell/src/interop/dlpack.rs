@@ -14,6 +14,8 @@ use crate::{DType, Device, Place, Result, Tensor};
 
 const MAJOR_VERSION: u32 = 1;
 const READ_ONLY: u64 = 1;
+/// The flag of memory that was copied for the consumer, and is its alone.
+const IS_COPIED: u64 = 2;
 const PLACES: [(Place, i32); 4] =
     [(Place::Host, 1), (Place::Device, 2), (Place::Pinned, 3), (Place::Managed, 13)];
 const TYPE_CODES: [(DType, u8); 15] = {
@@ -199,7 +201,26 @@ impl Tensor {
     /// [event](Self::after), which DLPack cannot carry. A call's result outlives the deleter until the default stream's work
     /// is done; work on a stream that does not wait for that one must be done first.
     pub fn to_dlpack(&self) -> Result<NonNull<c_void>> {
-        let flags = if self.is_writable() { 0 } else { READ_ONLY };
+        self.to_flagged_dlpack(false)
+    }
+
+    /// Whether a `DLManagedTensorVersioned` says that its producer made a copy for it.
+    ///
+    /// # Safety
+    ///
+    /// It is valid.
+    #[doc(hidden)]
+    pub unsafe fn is_dlpack_a_copy(managed: NonNull<c_void>) -> bool {
+        let versioned = managed.cast::<Versioned>().as_ptr();
+        // SAFETY: the flags are read only in the version whose layout this is.
+        unsafe { (*versioned).version[0] == MAJOR_VERSION && (*versioned).flags & IS_COPIED != 0 }
+    }
+
+    /// As `to_dlpack`, and tells the consumer if the tensor is a copy that was made for it.
+    #[doc(hidden)]
+    pub fn to_flagged_dlpack(&self, is_copy: bool) -> Result<NonNull<c_void>> {
+        let flags =
+            if self.is_writable() { 0 } else { READ_ONLY } | if is_copy { IS_COPIED } else { 0 };
         self.export(|tensor, deleter| Versioned {
             version: [MAJOR_VERSION, 1],
             context: ptr::null_mut(),

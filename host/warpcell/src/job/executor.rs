@@ -3,36 +3,71 @@
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
+
+use warpcell_device::{self as inner, Code, Watch, error};
+use warpcell_device_cuda::nvrtc::Compiled;
 
 use super::{Order, Task};
-use crate::{Error, Launch, Observed, Output, Plugin, Result, Runtime, Value};
+use crate::{Cancel, CudaOptions, Error, Launch, Observed, Output, Plugin, Result, Runtime, Value};
 
 const MAX_KEPT: usize = 16;
 
 /// Takes CUDA C++ and the name of its file.
 pub(crate) type Compile =
-    Arc<dyn Fn(&[u8], &Path) -> warpcell_device::Result<String> + Send + Sync>;
+    Arc<dyn Fn(&[u8], &Path, &CudaOptions) -> inner::Result<Compiled> + Send + Sync>;
 
-/// By the bytes that each was made from.
-struct Recent<T>(VecDeque<(Arc<[u8]>, T)>);
+/// The things that were last made, by what each was made from.
+struct Recent<K, T>(VecDeque<(K, T)>);
 
-impl<T: Clone> Recent<T> {
-    fn get_or_make(&mut self, code: &Arc<[u8]>, make: impl FnOnce() -> Result<T>) -> Result<T> {
-        let known = self.0.iter().position(|(known, _)| Arc::ptr_eq(known, code) || known == code);
+impl<K: PartialEq, T: Clone> Recent<K, T> {
+    fn get_or_make(&mut self, key: K, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        let known = self.0.iter().position(|(known, _)| *known == key);
         let made =
             known.and_then(|at| self.0.remove(at)).map_or_else(make, |(_, made)| Ok(made))?;
-        self.0.push_front((code.clone(), made.clone()));
+        self.0.push_front((key, made.clone()));
         self.0.truncate(MAX_KEPT);
         Ok(made)
     }
 }
 
+/// All that the PTX of a launch depends on.
+#[derive(Clone, PartialEq)]
+enum KernelSource {
+    Ptx(Arc<[u8]>),
+    /// The file's name counts, since includes are looked for beside it, and reports give it.
+    Cuda {
+        file: String,
+        text: Arc<[u8]>,
+        options: CudaOptions,
+    },
+}
+
+#[derive(Clone)]
+struct Kernels {
+    ptx: Arc<[u8]>,
+    /// The symbol of the last instance of a template that was asked for.
+    symbol: Option<String>,
+    /// A runtime of their own, which keeps their compiled variants.
+    runtime: Runtime,
+}
+
 pub(crate) struct Executor {
     pub runtime: Runtime,
     compile: Compile,
-    plugins: Recent<Plugin>,
-    /// Each with a runtime of its own, for its variants.
-    kernels: Recent<(Arc<[u8]>, Runtime)>,
+    plugins: Recent<Arc<[u8]>, Plugin>,
+    kernels: Recent<KernelSource, Kernels>,
+}
+
+/// No compiler can be interrupted, so a cancel leaves it behind on a thread of its own.
+fn unless_cancelled<T: Send + 'static>(
+    cancel: Option<Cancel>,
+    compile: impl FnOnce() -> inner::Result<T> + Send + 'static,
+) -> inner::Result<T> {
+    match cancel {
+        Some(_) => Watch::new(Duration::MAX, cancel).offload(compile),
+        None => compile(),
+    }
 }
 
 impl Executor {
@@ -46,60 +81,87 @@ impl Executor {
     }
 
     /// `started` is told when the code is compiled, and the deadline begins.
-    pub fn run(&mut self, order: &Order, started: impl FnOnce()) -> Observed<Output> {
+    pub fn run(&mut self, order: Order, started: impl FnOnce()) -> Observed<Output> {
         self.try_run(order, started).unwrap_or_else(|error| Observed::unobserved(Err(error)))
     }
 
-    fn try_run(&mut self, order: &Order, started: impl FnOnce()) -> Result<Observed<Output>> {
-        let Order { name, code, task, harness } = order;
-        let in_file = |error: Error| Error(error.0.context(name));
-        let mut plugin =
-            || self.plugins.get_or_make(code, || self.runtime.load(code)).map_err(in_file);
-        let (path, of_values) = (Path::new(name), |values| {
-            Observed::unobserved(Ok(Output { values, ..Output::default() }))
-        });
+    fn try_run(&mut self, order: Order, started: impl FnOnce()) -> Result<Observed<Output>> {
+        let Order { name, code, task, harness, cuda } = order;
+        let of_values = |values| Observed::unobserved(Ok(Output { values, ..Output::default() }));
         Ok(match task {
             Task::Call(call) => {
-                let plugin = plugin().inspect(|_| started())?;
+                let plugin = self.plugin(&name, code, call.controls.cancel.clone())?;
+                started();
                 match harness {
-                    Some(harness) => harness.call(&plugin, call.clone()),
-                    None => Observed::unobserved(plugin.call(call.clone())),
+                    Some(harness) => harness.call(&plugin, call),
+                    None => Observed::unobserved(plugin.call(call)),
                 }
             }
-            Task::ListTests => of_values(
-                plugin()
-                    .inspect(|_| started())?
-                    .tests()?
-                    .into_iter()
-                    .map(|name| (name, Value::Bool(true)))
-                    .collect(),
-            ),
-            Task::Compile => {
-                of_values(vec![("ptx".into(), Value::Text((self.compile)(code, path)?))])
-            }
-            Task::Launch(launch) => {
-                let is_cuda = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("cu"));
-                let key = [&[u8::from(is_cuda)], &**code].concat().into();
-                let (ptx, runtime) = self.kernels.get_or_make(&key, || {
-                    let ptx = if is_cuda {
-                        (self.compile)(code, path)?.into_bytes().into()
-                    } else {
-                        code.clone()
-                    };
-                    Ok((ptx, self.runtime.with_own_library()))
-                })?;
+            Task::Load => self.plugin(&name, code, None).map(|_| of_values(Vec::new()))?,
+            Task::ListTests => {
+                let plugin = self.plugin(&name, code, None)?;
                 started();
-                let launch = Launch { ptx, ..launch.clone() };
+                of_values(
+                    plugin.tests()?.into_iter().map(|name| (name, Value::Bool(true))).collect(),
+                )
+            }
+            Task::Compile => {
+                let ptx = (self.compile)(&code, Path::new(&name), &cuda)?.ptx;
+                of_values(vec![("ptx".into(), Value::Text(ptx))])
+            }
+            Task::Launch(mut launch) => {
+                let is_cuda =
+                    Path::new(&name).extension().is_some_and(|it| it.eq_ignore_ascii_case("cu"));
+                let is_instance = is_cuda && launch.kernel.contains('<');
+                let options = if is_instance { cuda.instantiate(&launch.kernel) } else { cuda };
+                let source = match is_cuda {
+                    true => KernelSource::Cuda { file: name.clone(), text: code.clone(), options },
+                    false => KernelSource::Ptx(code.clone()),
+                };
+                let Kernels { ptx, symbol, runtime } =
+                    self.kernels(source, launch.controls.cancel.clone())?;
+                launch.kernel = symbol.filter(|_| is_instance).unwrap_or(launch.kernel);
+                started();
+                let launch = Launch { ptx, ..launch };
                 let mut observed = match harness {
                     Some(harness) => harness.launch(&runtime, launch),
                     None => Observed::unobserved(runtime.launch(launch)),
                 };
-                let is_of_file =
-                    |error: &Error| matches!(error.code(), "bad-ptx" | "kernel-refused");
-                observed.result = observed
-                    .result
-                    .map_err(|error| if is_of_file(&error) { in_file(error) } else { error });
+                let has_template =
+                    || is_cuda && String::from_utf8_lossy(&code).contains("template");
+                observed.result = observed.result.map_err(|Error(error)| match error.code {
+                    Code::BadPtx | Code::KernelRefused => Error(error.context(&name)),
+                    Code::NotFound if has_template() => Error(error!(
+                        NotFound,
+                        "{error}\nA template needs its arguments, as in `scale<float, 4>`"
+                    )),
+                    _ => Error(error),
+                });
                 observed.map(|launched| launched.0)
+            }
+        })
+    }
+
+    fn plugin(&mut self, name: &str, wasm: Arc<[u8]>, cancel: Option<Cancel>) -> Result<Plugin> {
+        self.plugins.get_or_make(wasm.clone(), || {
+            let runtime = self.runtime.clone();
+            unless_cancelled(cancel, move || runtime.load(&wasm).map_err(|error| error.0))
+                .map_err(|error| Error(error.context(name)))
+        })
+    }
+
+    fn kernels(&mut self, source: KernelSource, cancel: Option<Cancel>) -> Result<Kernels> {
+        self.kernels.get_or_make(source.clone(), || {
+            let runtime = self.runtime.with_own_library();
+            match source {
+                KernelSource::Ptx(ptx) => Ok(Kernels { ptx, symbol: None, runtime }),
+                KernelSource::Cuda { file, text, options } => {
+                    let compile = self.compile.clone();
+                    let Compiled { ptx, mut symbols } = unless_cancelled(cancel, move || {
+                        compile(&text, Path::new(&file), &options)
+                    })?;
+                    Ok(Kernels { ptx: ptx.into_bytes().into(), symbol: symbols.pop(), runtime })
+                }
             }
         })
     }

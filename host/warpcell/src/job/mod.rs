@@ -8,8 +8,8 @@ use std::sync::Arc;
 pub(crate) use self::executor::{Compile, Executor};
 use self::samples::Samples;
 use crate::call::Controls;
-use crate::grade::{self, Tolerance};
-use crate::{Array, Call, Error, Harness, Launch, Observed, Output};
+use crate::grade::{self, Expected, Tolerance, Wrong};
+use crate::{Array, Call, CudaOptions, Error, Harness, Launch, Observed, Output};
 
 const MAX_RUNS: u32 = 10_000;
 
@@ -18,7 +18,9 @@ pub(crate) enum Task {
     Call(Call),
     /// Its source is the order's code.
     Launch(Launch),
-    /// Gives their names as those of values.
+    /// Only compiles the plugin.
+    Load,
+    /// Gives the plugin's tests as the names of values.
     ListTests,
     /// Gives the PTX as a value.
     Compile,
@@ -27,23 +29,24 @@ pub(crate) enum Task {
 /// All that a worker learns of a job.
 #[derive(Clone)]
 pub(crate) struct Order {
-    /// That of the code's file.
+    /// The name of the code's file.
     pub name: String,
     pub code: Arc<[u8]>,
     pub task: Task,
     pub harness: Option<Harness>,
+    pub cuda: CudaOptions,
 }
 
 impl Order {
     pub fn new(name: impl Into<String>, code: Arc<[u8]>, task: Task) -> Self {
-        Self { name: name.into(), code, task, harness: None }
+        Self { name: name.into(), code, task, harness: None, cuda: CudaOptions::new() }
     }
 
     pub fn controls(&self) -> Option<&Controls> {
         match &self.task {
             Task::Call(call) => Some(&call.controls),
             Task::Launch(launch) => Some(&launch.controls),
-            Task::ListTests | Task::Compile => None,
+            Task::Load | Task::ListTests | Task::Compile => None,
         }
     }
 
@@ -51,7 +54,7 @@ impl Order {
         match &mut self.task {
             Task::Call(call) => Some(&mut call.controls),
             Task::Launch(launch) => Some(&mut launch.controls),
-            Task::ListTests | Task::Compile => None,
+            Task::Load | Task::ListTests | Task::Compile => None,
         }
     }
 }
@@ -61,15 +64,21 @@ impl Order {
 #[must_use]
 pub struct Job {
     order: Order,
-    expected: Vec<(String, Array)>,
+    expected: Vec<Expected>,
     tolerance: Tolerance,
-    /// The runs to warm up, and those that count.
-    timing: Option<(u32, u32)>,
+    timed_runs: Option<Runs>,
+}
+
+#[derive(Clone, Copy)]
+struct Runs {
+    warm_up: u32,
+    /// The runs that count.
+    repeats: u32,
 }
 
 impl Job {
     pub(crate) fn new(order: Order) -> Self {
-        Self { order, expected: Vec::new(), tolerance: Tolerance::default(), timing: None }
+        Self { order, expected: Vec::new(), tolerance: Tolerance::default(), timed_runs: None }
     }
 
     /// A call of the plugin with these bytes. Messages call it `name`.
@@ -77,9 +86,16 @@ impl Job {
         Self::new(Order::new(name, wasm.into(), Task::Call(call)))
     }
 
-    /// One kernel. Messages call its source `name`; if that ends in `.cu`, it is CUDA C++ and not PTX.
+    /// One kernel. Messages call its source `name`; if that ends in `.cu`, it is CUDA C++ and not PTX, and the
+    /// kernel may be an instance of a template, such as `scale<float, 4>`.
     pub fn launch(name: impl Into<String>, launch: Launch) -> Self {
         Self::new(Order::new(name, launch.ptx.clone(), Task::Launch(launch)))
+    }
+
+    /// Sets how its source is compiled, if that is CUDA C++. An isolated worker can read the options' folders.
+    pub fn cuda_options(mut self, options: CudaOptions) -> Self {
+        self.order.cuda = options;
+        self
     }
 
     /// Runs it under a harness. Without one, only the result of an [`Observed`] says anything.
@@ -91,7 +107,14 @@ impl Job {
     /// Fails it, with `mismatch`, unless this output has the array's shape and values. The dtypes may differ. The array never
     /// leaves this process.
     pub fn expect(mut self, output: impl Into<String>, array: Array) -> Self {
-        self.expected.push((output.into(), array));
+        self.expected.push(Expected { output: output.into(), array, is_raw: false });
+        self
+    }
+
+    /// As `expect`, for the `u8` array of a raw file. An output of another shape must have exactly these bytes.
+    #[doc(hidden)]
+    pub fn expect_bytes(mut self, output: impl Into<String>, array: Array) -> Self {
+        self.expected.push(Expected { output: output.into(), array, is_raw: true });
         self
     }
 
@@ -112,46 +135,56 @@ impl Job {
     /// whole deadline, and is graded. Keeping other work off the device is the caller's job.
     pub fn timed(mut self, warm_up: u32, repeats: u32) -> Self {
         self.order.controls_mut().into_iter().for_each(|controls| controls.is_timed = true);
-        Self { timing: Some((warm_up, repeats)), ..self }
+        Self { timed_runs: Some(Runs { warm_up, repeats }), ..self }
     }
 
-    /// Gives the last run, or the first that failed.
+    /// Gives the last run, or the first that failed. The last run gets the only hold on the inputs that the job had.
     pub(crate) fn carry_out(
-        &self,
-        mut run: impl FnMut(&Order) -> Observed<Output>,
+        self,
+        mut run: impl FnMut(Order) -> Observed<Output>,
     ) -> Observed<Output> {
-        let (warm_up, repeats) = self.timing.unwrap_or((0, 1));
-        let refusal = match self.tolerance.check() {
-            Ok(()) if repeats == 0 || warm_up.saturating_add(repeats) > MAX_RUNS => {
-                Some(warpcell_device::error!(
-                    BadInput,
-                    "a timed job has at least one repeat, and at most {MAX_RUNS} runs in all"
-                ))
-            }
-            checked => checked.err(),
-        };
-        if let Some(refusal) = refusal {
+        let Self { order, expected, tolerance, timed_runs } = self;
+        let Runs { warm_up, repeats } = timed_runs.unwrap_or(Runs { warm_up: 0, repeats: 1 });
+        if let Err(refusal) = tolerance.check().and_then(|()| check_runs(warm_up, repeats)) {
             return Observed::unobserved(Err(Error(refusal)));
         }
-        let (mut samples, mut number) = (Samples::default(), 0);
-        loop {
-            number += 1;
-            let mut observed = run(&self.order);
-            let Ok(output) = &mut observed.result else { return observed };
-            if let Err((error, mismatch)) =
-                grade::grade(output, &self.expected, self.tolerance).map_err(|boxed| *boxed)
+        let mut run_and_grade = |order| {
+            let observed = run(order);
+            match observed
+                .result
+                .as_ref()
+                .ok()
+                .and_then(|output| grade::grade(output, &expected, tolerance))
             {
-                return Observed { result: Err(Error(error)), mismatch, ..observed };
+                Some(Wrong { error, mismatch }) => {
+                    Observed { result: Err(Error(error)), mismatch, ..observed }
+                }
+                None => observed,
             }
-            if number > warm_up {
-                samples.add(output);
-            }
-            if number == warm_up + repeats {
-                output.timing = self.timing.map(|_| samples.into_timing());
-                return observed;
+        };
+        let mut samples = Samples::default();
+        for number in 1..warm_up + repeats {
+            let observed = run_and_grade(order.clone());
+            match &observed.result {
+                Ok(output) if number > warm_up => samples.add(output),
+                Ok(_) => {}
+                Err(_) => return observed,
             }
         }
+        run_and_grade(order).map(|output| {
+            samples.add(&output);
+            Output { timing: timed_runs.map(|_| samples.into_timing()), ..output }
+        })
     }
+}
+
+fn check_runs(warm_up: u32, repeats: u32) -> warpcell_device::Result<()> {
+    warpcell_device::ensure!(
+        repeats > 0 && warm_up.saturating_add(repeats) <= MAX_RUNS,
+        BadInput,
+        "a timed job has at least one repeat, and at most {MAX_RUNS} runs in all"
+    );
+    Ok(())
 }
 
 impl std::fmt::Debug for Job {

@@ -4,15 +4,15 @@ use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{self, AssertUnwindSafe};
 
-use warpcell_core::quoted;
+use warpcell_core::{Policy, quoted};
 use warpcell_device::{DiskCache, Result, ensure, error};
 use wasmparser::{CanonicalFunction, ComponentInstance, Parser, Payload};
 use wasmtime::component::Component;
 
 use super::bindings::PluginPre;
-use super::checkpoints;
 use super::engine::Engine;
 use super::guest::Guest;
+use super::{checkpoints, compile_cost};
 
 const OFFERED: &str = "a plugin may import only warpcell:gpu 1.x and, as a component, WASI 0.2";
 
@@ -28,9 +28,10 @@ pub(crate) struct Linked {
 }
 
 impl Linked {
-    pub fn compile(bytes: &[u8]) -> Result<Self> {
+    pub fn compile(bytes: &[u8], policy: &Policy) -> Result<Self> {
         ensure!(!bytes.is_empty(), BadPlugin, "it is empty");
         ensure!(bytes.starts_with(b"\0asm"), BadPlugin, "it is not a WebAssembly binary");
+        compile_cost::check(bytes, policy)?;
         let engine = Engine::get()?;
         // The encoder is written for a linker's output, and asserts what hostile bytes need not keep.
         let compiled = panic::catch_unwind(AssertUnwindSafe(|| link(engine, bytes)));

@@ -2,6 +2,7 @@
 
 pub(crate) mod bindings;
 mod checkpoints;
+mod compile_cost;
 mod component;
 mod engine;
 mod guest;

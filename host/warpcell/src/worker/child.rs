@@ -17,8 +17,8 @@ use warpcell_device::{Cancel, Error, Result, Watch, ensure, error};
 /// Makes a program a worker.
 pub(super) const ARGUMENT: &str = "--serve-as-warpcell-worker";
 /// What the loader and the driver need to find the same GPUs as the parent.
-const PASSED_VARIABLES: [&str; 3] =
-    ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "LD_LIBRARY_PATH"];
+const PASSED_VARIABLES: [&str; 4] =
+    ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_MPS_PIPE_DIRECTORY", "LD_LIBRARY_PATH"];
 const PATROL: Duration = Duration::from_millis(10);
 /// How long a killed worker gets to be gone. The driver can hold a process for longer.
 const BURIAL: Duration = Duration::from_secs(2);
@@ -39,7 +39,7 @@ fn spawn(command: Command) -> io::Result<process::Child> {
     spawned.recv().map_err(|_| io::Error::other("cannot start a thread"))?
 }
 
-/// On this process's `PATH`, since the worker has none.
+/// Finds a program on this process's `PATH`, since the worker has none.
 fn locate(program: &Path) -> PathBuf {
     let folders =
         env::var_os("PATH").filter(|_| program.components().count() == 1).unwrap_or_default();
@@ -54,9 +54,16 @@ pub(super) struct Child {
     socket: BufReader<UnixStream>,
     max_resident_bytes: u64,
     last_weighed: Instant,
-    /// With what to say when it has passed.
-    deadline: (Instant, Duration, Error),
+    allowance: Allowance,
     pub cancel: Option<Cancel>,
+}
+
+/// The time that a worker has for its present step.
+struct Allowance {
+    since: Instant,
+    time: Duration,
+    /// What to say when it has passed.
+    otherwise: Error,
 }
 
 impl Child {
@@ -85,20 +92,19 @@ impl Child {
         let (process, socket) = start().map_err(|cause: io::Error| {
             error!(WorkerLost, "cannot start {}: {cause}", program.display())
         })?;
-        let deadline =
-            (Instant::now(), Duration::ZERO, error!(WorkerLost, "the worker has no time"));
+        let otherwise = error!(WorkerLost, "the worker has no time");
         Ok(Self {
             process: Some(process),
             socket: BufReader::new(socket),
             max_resident_bytes,
             last_weighed: Instant::now(),
-            deadline,
+            allowance: Allowance { since: Instant::now(), time: Duration::ZERO, otherwise },
             cancel: None,
         })
     }
 
     pub fn allow(&mut self, time: Duration, otherwise: Error) {
-        self.deadline = (Instant::now(), time, otherwise);
+        self.allowance = Allowance { since: Instant::now(), time, otherwise };
     }
 
     /// How it ended, if it has.
@@ -126,7 +132,7 @@ impl Child {
             Cancelled,
             "the call was cancelled"
         );
-        let (since, time, otherwise) = &self.deadline;
+        let Allowance { since, time, otherwise } = &self.allowance;
         if since.elapsed() > *time {
             return Err(otherwise.clone());
         }

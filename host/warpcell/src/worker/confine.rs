@@ -19,7 +19,7 @@ use warpcell_device_cuda::nvrtc;
 
 const LANDLOCK: ABI = ABI::V6;
 
-/// For the loader, and to count the cores.
+/// What every worker reads: for the loader, and to count the cores.
 const READ_BY_ALL: &[&str] = &[
     "/etc/ld.so.cache",
     "/lib",
@@ -60,10 +60,14 @@ fn entries(folder: impl Into<PathBuf>, prefix: &'static str) -> impl Iterator<It
         .map(|entry| entry.path())
 }
 
-/// For this thread, and those that it starts.
-pub(super) fn keep_to_driver_files(has_gpu: bool) -> Result<(), String> {
+/// Leaves this thread, and those that it starts, the files that the driver and the compiler need.
+pub(super) fn keep_to_driver_files(
+    has_gpu: bool,
+    include_folders: &[PathBuf],
+) -> Result<(), String> {
     let mut readable: Vec<PathBuf> = READ_BY_ALL.iter().map(Into::into).collect();
     readable.extend(nvrtc::header_folders());
+    readable.extend_from_slice(include_folders);
     readable.extend_from_slice(nvrtc::library_files());
     let mut writable = Vec::new();
     if has_gpu {
@@ -76,6 +80,7 @@ pub(super) fn keep_to_driver_files(has_gpu: bool) -> Result<(), String> {
         writable.extend(
             entries("/dev", "nvidia").chain(["/dev/dxg", "/proc/self/task"].map(Into::into)),
         );
+        writable.extend(env::var_os("CUDA_MPS_PIPE_DIRECTORY").map(PathBuf::from));
     }
     restrict(readable, writable).map_err(|cause| format!("Landlock: {cause}"))
 }
@@ -104,7 +109,7 @@ fn restrict(readable: Vec<PathBuf>, writable: Vec<PathBuf>) -> Result<(), Box<dy
     }
 }
 
-/// For every thread. Any other call fails as if the kernel did not have it.
+/// Leaves every thread the system calls that a job needs. Any other call fails as if the kernel did not have it.
 pub(super) fn keep_to_needed_calls() -> Result<(), String> {
     let apply = || Ok::<_, Box<dyn Error>>(seccompiler::apply_filter_all_threads(&filter()?)?);
     apply().map_err(|cause| format!("seccomp: {cause}"))
@@ -203,7 +208,7 @@ mod tests {
         thread::scope(|threads| {
             threads.spawn(|| {
                 let program = filter().unwrap();
-                keep_to_driver_files(false).unwrap();
+                keep_to_driver_files(false, &[]).unwrap();
                 seccompiler::apply_filter(&program).unwrap();
                 work();
             });

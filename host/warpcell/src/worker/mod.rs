@@ -17,15 +17,28 @@ use std::path::Path;
 use std::sync::Arc;
 
 use warpcell_device::error;
-use warpcell_device_cuda::nvrtc::Includes;
 
+use crate::cuda::Trust;
 use crate::job::{Executor, Order, Task};
-use crate::{Job, Observed, Output, Policy, Result, Runtime, Value};
+use crate::{CudaOptions, Device, Job, Observed, Output, Policy, Result, Runtime, Value};
 
 /// Runs one [`Job`] at a time, and keeps the code of the last few compiled. For several at once, give each thread a worker.
 pub struct Worker {
-    device: [String; 2],
+    device: DeviceLabel,
     kind: Kind,
+}
+
+/// What a parent knows of its worker's device.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct DeviceLabel {
+    name: String,
+    description: String,
+}
+
+impl DeviceLabel {
+    fn of(device: &Device) -> Self {
+        Self { name: device.name().into(), description: device.description().into() }
+    }
 }
 
 enum Kind {
@@ -62,12 +75,13 @@ impl Worker {
 
     /// Runs jobs in this process instead. An `#include` can then read any file.
     pub fn in_process(runtime: Runtime) -> Self {
-        let (device, is_trusted) = (runtime.device.clone(), runtime.policy.trust_kernels);
-        let names = [device.name().into(), device.description().into()];
-        let compile = Arc::new(move |source: &[u8], path: &Path| {
-            device.compile(source, path, Includes::Beside, is_trusted)
+        let device = runtime.device.clone();
+        let label = DeviceLabel::of(&device);
+        let trust = Trust { includes_beside: true, runs_unfenced: runtime.policy.trust_kernels };
+        let compile = Arc::new(move |source: &[u8], path: &Path, options: &CudaOptions| {
+            device.compile(source, path, options, trust)
         });
-        Self { device: names, kind: Kind::Here(Box::new(Executor::new(runtime, compile))) }
+        Self { device: label, kind: Kind::Here(Box::new(Executor::new(runtime, compile))) }
     }
 
     /// If this process was started as a worker, it serves its parent and exits; otherwise this does nothing. It must come first
@@ -81,12 +95,12 @@ impl Worker {
 
     /// The full name of its device, as [`Device::name`](crate::Device::name) gives it.
     pub fn device_name(&self) -> &str {
-        &self.device[0]
+        &self.device.name
     }
 
     /// The model of its device.
     pub fn device_description(&self) -> &str {
-        &self.device[1]
+        &self.device.description
     }
 
     /// Why the system could not confine it, where the policy lets it run all the same.
@@ -100,6 +114,12 @@ impl Worker {
 
     /// Runs a job to its verdict. A job that lends a tensor or names a stream cannot leave this process.
     pub fn run(&mut self, job: &Job) -> Observed<Output> {
+        self.run_once(job.clone())
+    }
+
+    /// As `run`, and lets go of each input as soon as it has been passed on.
+    #[doc(hidden)]
+    pub fn run_once(&mut self, job: Job) -> Observed<Output> {
         let _span = tracing::info_span!("job", ?job, device = self.device_name()).entered();
         let observed = job.carry_out(|order| self.obey(order));
         #[cfg(unix)]
@@ -115,20 +135,33 @@ impl Worker {
         Ok(output.values.into_iter().map(|(name, _)| name).collect())
     }
 
+    /// Compiles a plugin, and runs none of it.
+    #[doc(hidden)]
+    pub fn load(&mut self, name: &str, wasm: &[u8]) -> Result<()> {
+        self.run_once(Job::new(Order::new(name, wasm.into(), Task::Load))).result.map(drop)
+    }
+
     /// Compiles CUDA C++ to PTX. In an isolated worker, an `#include` reaches only the CUDA headers.
     pub fn compile_cuda(&mut self, name: &str, source: &[u8]) -> Result<String> {
-        match self
-            .run(&Job::new(Order::new(name, source.into(), Task::Compile)))
-            .result?
-            .values
-            .pop()
-        {
+        self.compile_cuda_with(name, source, &CudaOptions::new())
+    }
+
+    /// As [`compile_cuda`](Self::compile_cuda), with options. An `#include` reaches their folders too.
+    pub fn compile_cuda_with(
+        &mut self,
+        name: &str,
+        source: &[u8],
+        options: &CudaOptions,
+    ) -> Result<String> {
+        let job =
+            Job::new(Order::new(name, source.into(), Task::Compile)).cuda_options(options.clone());
+        match self.run_once(job).result?.values.pop() {
             Some((_, Value::Text(ptx))) => Ok(ptx),
             _ => Err(error!(WorkerLost, "the worker gave no PTX").into()),
         }
     }
 
-    fn obey(&mut self, order: &Order) -> Observed<Output> {
+    fn obey(&mut self, order: Order) -> Observed<Output> {
         match &mut self.kind {
             Kind::Here(executor) => executor.run(order, || {}),
             #[cfg(unix)]

@@ -2,18 +2,21 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpcell_device::{Result, ensure, error};
+use warpcell_device::{Result, Watch, ensure, error};
 use warpcell_device_cuda::nvrtc;
 
+use super::DeviceLabel;
 use super::child::Child;
 use super::wire::{self, News, Setup};
+use crate::call::Controls;
 use crate::job::Order;
 use crate::{Observed, Output, Policy};
 
-/// Past a job's deadline, for the worker to stop it and say so.
+/// The time past a job's deadline that the worker gets to stop it and say so.
 const GRACE: Duration = Duration::from_secs(1);
 /// The slowest that an honest worker's outputs arrive.
 const SLOWEST_BYTES_A_SECOND: u64 = 16 << 20;
@@ -24,6 +27,8 @@ struct Session {
     codes: Vec<Arc<[u8]>>,
     codes_sent: usize,
     jobs: u64,
+    /// The folders that it can read for an `#include`. They are fixed when it confines itself.
+    include_folders: Vec<PathBuf>,
 }
 
 pub(super) struct Supervisor {
@@ -35,20 +40,23 @@ pub(super) struct Supervisor {
 }
 
 impl Supervisor {
-    /// Gives the device's name and description too.
     pub fn start(
         command: Vec<OsString>,
         device: &str,
         policy: Policy,
-    ) -> Result<(Self, [String; 2])> {
+    ) -> Result<(Self, DeviceLabel)> {
         let mut this = Self { command, device: device.into(), policy, session: None, gap: None };
-        let (session, device) = this.open(None)?;
+        let (session, device) = this.open(None, &[])?;
         // Its successors must not choose another.
-        (this.session, this.device) = (Some(session), device[0].clone());
+        (this.session, this.device) = (Some(session), device.name.clone());
         Ok((this, device))
     }
 
-    fn open(&mut self, cancel: Option<crate::Cancel>) -> Result<(Session, [String; 2])> {
+    fn open(
+        &mut self,
+        cancel: Option<crate::Cancel>,
+        include_folders: &[PathBuf],
+    ) -> Result<(Session, DeviceLabel)> {
         let policy = &self.policy.0;
         let mut child = Child::start(&self.command, policy.worker_bytes)?;
         child.cancel = cancel;
@@ -69,6 +77,7 @@ impl Supervisor {
                 .map(|(key, value)| (key.into(), value))
                 .collect(),
             toolkit: nvrtc::roots().iter().map(|root| root.as_os_str().into()).collect(),
+            include_folders: include_folders.iter().map(Into::into).collect(),
         };
         let answer = wire::send(&mut child, &setup, &[])
             .and_then(|()| wire::receive::<wire::Welcome>(&mut child, wire::SMALL_FRAME));
@@ -76,24 +85,32 @@ impl Supervisor {
             answer.map_err(|cause| child.explain(cause))?.map_err(wire::Failure::into_error)?;
         ensure!(gap.is_none() || !policy.confine_workers, WorkerLost, "the worker is not confined");
         self.gap = gap;
-        Ok((Session { child, codes: Vec::new(), codes_sent: 0, jobs: 0 }, device))
+        let include_folders = include_folders.to_vec();
+        Ok((Session { child, codes: Vec::new(), codes_sent: 0, jobs: 0, include_folders }, device))
     }
 
-    pub fn run(&mut self, order: &Order) -> Observed<Output> {
+    pub fn run(&mut self, order: Order) -> Observed<Output> {
         self.try_run(order).unwrap_or_else(|error| Observed::unobserved(Err(error.into())))
     }
 
-    fn try_run(&mut self, order: &Order) -> Result<Observed<Output>> {
-        let (task, blobs) = wire::Task::of(order)?;
-        let cancel = order.controls().and_then(|controls| controls.cancel.clone());
-        self.session.take_if(|session| session.child.exit().is_some());
+    fn try_run(&mut self, order: Order) -> Result<Observed<Output>> {
+        let (task, blobs) = wire::Task::of(&order)?;
+        let controls = order.controls().cloned().unwrap_or_default();
+        let folders = &order.cuda.0.folders;
+        self.session.take_if(|session| {
+            session.child.exit().is_some() || session.include_folders != *folders
+        });
         let mut session = match self.session.take() {
             Some(session) => session,
-            None => self.open(cancel.clone())?.0,
+            None => self.open(controls.cancel.clone(), folders)?.0,
         };
-        session.child.cancel = cancel;
-        let (observed, is_reusable) = session
-            .converse(order, task, blobs, &self.policy.0)
+        session.child.cancel = controls.cancel.clone();
+        let sent = session.send(&order, task, blobs, &self.policy.0);
+        let frame = if order.harness.is_some() { wire::LARGE_FRAME } else { wire::SMALL_FRAME };
+        // The inputs make room for the outputs.
+        drop(order);
+        let (observed, is_reusable) = sent
+            .and_then(|()| session.listen(&controls, frame, &self.policy.0))
             .map_err(|cause| session.child.explain(cause))?;
         self.session = is_reusable.then_some(session);
         Ok(observed)
@@ -126,20 +143,29 @@ impl Session {
         (slot, true)
     }
 
-    fn converse<'a>(
+    fn send<'a>(
         &mut self,
         order: &'a Order,
         task: wire::Task,
         mut blobs: Vec<&'a [u8]>,
         policy: &warpcell_core::Policy,
-    ) -> io::Result<(Observed<Output>, bool)> {
+    ) -> io::Result<()> {
         let (slot, has_code) = self.slot_for(&order.code);
         blobs.splice(..0, has_code.then_some(&*order.code));
-        let (child, controls) = (&mut self.child, order.controls().cloned().unwrap_or_default());
-        let (setup, timeout) = (policy.worker_setup, controls.timeout.unwrap_or(policy.timeout));
-        child.allow(setup, error!(Timeout, "compiling passed its limit of {setup:?} (`workers.setup`), and the worker was killed"));
-        wire::send(child, &wire::Request::new(order, task, slot, has_code), &blobs)?;
+        let setup = policy.worker_setup;
+        self.child.allow(setup, error!(Timeout, "compiling passed its limit of {setup:?} (`workers.setup`), and the worker was killed"));
+        wire::send(&mut self.child, &wire::SentOrder::new(order, task, slot, has_code), &blobs)
+    }
 
+    /// Follows an order to its end, in messages of at most `frame` bytes. Also says whether the worker can take another.
+    fn listen(
+        &mut self,
+        controls: &Controls,
+        frame: u64,
+        policy: &warpcell_core::Policy,
+    ) -> io::Result<(Observed<Output>, bool)> {
+        let child = &mut self.child;
+        let timeout = controls.timeout.unwrap_or(policy.timeout);
         let overrun = || {
             error!(
                 Timeout,
@@ -147,11 +173,12 @@ impl Session {
             )
         };
         let (mut has_started, mut log_room) = (false, wire::log_room(policy));
-        let frame = if order.harness.is_some() { wire::LARGE_FRAME } else { wire::SMALL_FRAME };
+        let mut watch = Watch::new(timeout, controls.cancel.clone());
         loop {
             match wire::receive(child, frame)? {
                 News::Started if !has_started => {
                     has_started = true;
+                    watch = Watch::new(timeout, controls.cancel.clone());
                     child.allow(timeout.saturating_add(GRACE), overrun());
                 }
                 News::Started => return Err(wire::nonsense("a second start")),
@@ -159,21 +186,24 @@ impl Session {
                     let line = wire::receive_blob(child, &mut log_room)?;
                     log_room =
                         log_room.checked_sub(1).ok_or_else(|| wire::nonsense("too long a log"))?;
-                    controls.log.iter().for_each(|sink| sink(&String::from_utf8_lossy(&line)));
+                    controls
+                        .log
+                        .iter()
+                        .for_each(|sink| sink(&String::from_utf8_lossy(&line), &watch));
                 }
-                News::Progress(done, total) => {
+                News::Progress { done, total } => {
                     controls.progress.iter().for_each(|sink| sink(done.min(total), total))
                 }
-                News::Verdict(verdict) => {
+                News::Ended(ending) => {
                     let time = Duration::from_secs(
-                        verdict.array_bytes().min(policy.output_bytes) / SLOWEST_BYTES_A_SECOND,
+                        ending.array_bytes().min(policy.output_bytes) / SLOWEST_BYTES_A_SECOND,
                     );
                     child.allow(
                         time + 10 * GRACE,
                         error!(WorkerLost, "the worker did not send its outputs"),
                     );
-                    let is_reusable = verdict.is_reusable;
-                    return Ok((verdict.receive(child, policy)?, is_reusable));
+                    let is_reusable = ending.is_reusable;
+                    return Ok((ending.receive(child, policy)?, is_reusable));
                 }
             }
         }

@@ -3,25 +3,24 @@
 use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{process, thread};
 
 use parking_lot::Mutex;
 use warpcell_device::{Code, Result, Watch, ensure, error};
-use warpcell_device_cuda::nvrtc::{self, Includes};
+use warpcell_device_cuda::nvrtc;
 
-use super::confine;
-use super::wire::{self, Failure, News, Ready, Request, Setup, Verdict, Welcome};
+use super::wire::{self, Ending, Failure, News, Ready, SentOrder, Setup, Welcome};
+use super::{DeviceLabel, confine};
 use crate::call::Controls;
+use crate::cuda::Trust;
 use crate::job::{Compile, Executor};
-use crate::{Device, Observed, Output, Policy, Runtime};
+use crate::{CudaOptions, Device, Observed, Output, Policy, Runtime};
 
 /// How long the work of a failed job gets to end before the worker is given up.
 const SETTLING: Duration = Duration::from_millis(250);
-/// The compiler recurses deeply.
-const COMPILER_STACK_BYTES: usize = 256 << 20;
 
 pub(super) fn serve() -> ! {
     confine::leave_parent_behind();
@@ -41,21 +40,21 @@ fn converse() -> io::Result<()> {
     let tell = move |news: News, blobs: &[&[u8]]| wire::send(&mut *to.lock(), &news, blobs);
     let mut codes = vec![Arc::default(); wire::SLOTS];
     loop {
-        let request: Request = wire::receive(&mut from, u64::MAX)?;
-        let (log, progress) = (tell.clone(), tell.clone());
-        let controls = Controls {
-            log: request
-                .wants_log
-                .then(|| Arc::new(move |line: &str| drop(log(News::Log, &[line.as_bytes()]))) as _),
-            progress: request.wants_progress.then(|| {
-                Arc::new(move |done, total| drop(progress(News::Progress(done, total), &[]))) as _
-            }),
-            ..Controls::default()
-        };
-        let order = request.receive(&mut from, &mut codes, controls)?;
-        let observed = executor.run(&order, || drop(tell(News::Started, &[])));
-        let (verdict, blobs) = Verdict::of(&observed, is_reusable(&executor.runtime, &observed));
-        tell(News::Verdict(Box::new(verdict)), &blobs)?;
+        let sent: SentOrder = wire::receive(&mut from, u64::MAX)?;
+        let mut controls = Controls::default();
+        if sent.wants_log {
+            let tell = tell.clone();
+            controls.log = Some(Arc::new(move |line, _| drop(tell(News::Log, &[line.as_bytes()]))));
+        }
+        if sent.wants_progress {
+            let tell = tell.clone();
+            controls.progress =
+                Some(Arc::new(move |done, total| drop(tell(News::Progress { done, total }, &[]))));
+        }
+        let order = sent.receive(&mut from, &mut codes, controls)?;
+        let observed = executor.run(order, || drop(tell(News::Started, &[])));
+        let (ending, blobs) = Ending::of(&observed, is_reusable(&executor.runtime, &observed));
+        tell(News::Ended(Box::new(ending)), &blobs)?;
     }
 }
 
@@ -69,7 +68,7 @@ fn is_reusable(runtime: &Runtime, observed: &Observed<Output>) -> bool {
 }
 
 fn open(setup: Setup) -> Result<(Executor, Ready)> {
-    let Setup { version, parent, device, settings, toolkit } = setup;
+    let Setup { version, parent, device, settings, toolkit, include_folders } = setup;
     ensure!(
         version == wire::VERSION,
         Usage,
@@ -94,39 +93,38 @@ fn open(setup: Setup) -> Result<(Executor, Ready)> {
         outcome => Ok(outcome.err()),
     };
     // Files come first, since their rules reach only later threads, and the driver starts some.
-    let files =
-        tolerate(confine::keep_to_driver_files(!device.trim().to_lowercase().starts_with("cpu")))?;
+    let has_gpu = !device.trim().to_lowercase().starts_with("cpu");
+    let include_folders = Vec::from_iter(include_folders.into_iter().map(PathBuf::from));
+    let files = tolerate(confine::keep_to_driver_files(has_gpu, &include_folders))?;
     let device = Device::open(&device).map_err(|error| error.0)?;
     let calls = tolerate(confine::keep_to_needed_calls())?;
 
-    let ready = Ready {
-        device: [device.name().into(), device.description().into()],
-        gap: files.clone().or(calls),
-    };
-    let compile = compiler(device.clone(), policy.0.trust_kernels, files.is_none());
-    let (mut runtime, for_plugins) =
-        (Runtime::new(device, policy).map_err(|error| error.0)?, compile.clone());
-    runtime.compiler = Some(Arc::new(move |source| for_plugins(source, Path::new("source.cu"))));
+    let ready = Ready { device: DeviceLabel::of(&device), gap: files.clone().or(calls) };
+    let trust = Trust { includes_beside: false, runs_unfenced: policy.0.trust_kernels };
+    let compile = compiler(device.clone(), trust, files.is_none());
+    let mut runtime = Runtime::new(device, policy).map_err(|error| error.0)?;
+    let for_plugins = compile.clone();
+    runtime.compiler = Some(Arc::new(move |source| {
+        Ok(for_plugins(source, Path::new("source.cu"), &CudaOptions::new())?.ptx)
+    }));
     Ok((Executor::new(runtime, compile), ready))
 }
 
-/// Each source gets a thread that can open nothing but the headers.
-fn compiler(device: Device, is_trusted: bool, confines: bool) -> Compile {
-    Arc::new(move |source, path| {
+/// Each source gets a thread that can open nothing but CUDA's headers and the folders that its options name.
+fn compiler(device: Device, trust: Trust, confines: bool) -> Compile {
+    Arc::new(move |source, path, options| {
         nvrtc::version()?;
         let compile = || {
             if confines {
-                confine::keep_thread_to(nvrtc::header_folders())
+                confine::keep_thread_to(nvrtc::header_folders().chain(options.0.folders.clone()))
                     .map_err(|gap| error!(NoConfinement, "cannot confine the compiler: {gap}"))?;
             }
-            device.compile(source, path, Includes::Nowhere, is_trusted)
+            device.compile(source, path, options, trust)
         };
         thread::scope(|threads| {
             let thread = thread::Builder::new()
-                .stack_size(COMPILER_STACK_BYTES)
-                .spawn_scoped(threads, compile);
-            let thread =
-                thread.map_err(|cause| error!(OutOfMemory, "cannot start a thread: {cause}"))?;
+                .spawn_scoped(threads, compile)
+                .map_err(|cause| error!(OutOfMemory, "cannot start a thread: {cause}"))?;
             thread.join().unwrap_or_else(|_| Err(error!(CompileError, "the compiler failed")))
         })
     })

@@ -7,7 +7,10 @@ const GAP: &str = "Landlock and seccomp are Linux's";
 /// Here a worker ends only when it next reads from its parent, or writes to it.
 pub(super) fn leave_parent_behind() {}
 
-pub(super) fn keep_to_driver_files(_has_gpu: bool) -> Result<(), String> {
+pub(super) fn keep_to_driver_files(
+    _has_gpu: bool,
+    _include_folders: &[PathBuf],
+) -> Result<(), String> {
     Err(GAP.into())
 }
 

@@ -5,7 +5,7 @@ use warpcell_ptx::{Space, Type};
 
 use super::ram::lock_words;
 use super::word::{self, Word};
-use super::{Address, Intent, Memory, Request, Words};
+use super::{Address, Intent, LaneAccess, Memory, Words};
 use crate::interpreter::compute::{atomic_float, extend};
 use crate::interpreter::fault::Checked;
 use crate::interpreter::registers::{LANES, Mask, Registers, Slot, each_lane, join};
@@ -60,7 +60,7 @@ impl Atomic {
         }
         let replacements = registers.read(self.replacement);
         let (size, count) = (self.ty.bytes() as usize, self.elements.len());
-        let request = Request {
+        let request = LaneAccess {
             aim: self.address.aim,
             space: self.address.space,
             intent: Intent::Update,

@@ -2,7 +2,7 @@
 
 use warpcell_ptx::Space;
 
-use super::{Address, Aim, Intent, Memory, Request, Words, word};
+use super::{Address, Aim, Intent, LaneAccess, Memory, Words, word};
 use crate::interpreter::FaultKind;
 use crate::interpreter::fault::{Checked, violation};
 use crate::interpreter::registers::Registers;
@@ -41,7 +41,7 @@ impl<'a> Memory<'a> {
     pub fn extent(&self, at: Target, len: u64, align: u64, writes: bool) -> Checked<Extent<'a>> {
         let Target { space, aim, address, lane } = at;
         let intent = if writes { Intent::Write } else { Intent::Read };
-        let request = |intent, size| Request { space, aim, intent, size };
+        let request = |intent, size| LaneAccess { space, aim, intent, size };
         let holder = |intent| {
             self.candidate(request(intent, len), address).filter(|it| it.holds(address, len))
         };

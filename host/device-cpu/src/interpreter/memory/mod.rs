@@ -26,7 +26,7 @@ pub(super) use table::{Aim, Table};
 pub(super) use transfer::{Transfer, load, store};
 pub(super) use variables::Variables;
 
-use super::Grant;
+use super::RamGrant;
 use super::code::{Passing, Scope};
 use super::fault::Checked;
 use super::registers::{Class, Mask, Registers, Slot, each_lane, join};
@@ -126,7 +126,7 @@ impl Address {
 
 /// What each lane of an instruction asks of memory.
 #[derive(Clone, Copy)]
-struct Request {
+struct LaneAccess {
     space: Option<Space>,
     aim: Option<Aim>,
     intent: Intent,
@@ -149,7 +149,7 @@ struct Region<'a> {
     /// Of `address` within `words`, in bytes.
     offset: u64,
     lane_stride: u64,
-    grant: Option<&'a Grant>,
+    grant: Option<&'a RamGrant>,
 }
 
 impl Region<'_> {
@@ -182,7 +182,7 @@ impl<'a> Memory<'a> {
 
     /// The only region that could hold `address`, if the request has the right to it.
     #[inline(always)]
-    fn candidate(&self, request: Request, address: u64) -> Option<Region<'a>> {
+    fn candidate(&self, request: LaneAccess, address: u64) -> Option<Region<'a>> {
         let writes = request.intent != Intent::Read;
         let (space, start) = Memory::classify(request.space, address);
         let bank = |bank: Bank<'a>, lane_stride| {
@@ -232,7 +232,7 @@ impl<'a> Memory<'a> {
 
     /// Checks a request for bounds, alignment and right.
     #[inline(always)]
-    fn check(&self, request: Request, address: u64, lane: usize) -> Checked<Region<'a>> {
+    fn check(&self, request: LaneAccess, address: u64, lane: usize) -> Checked<Region<'a>> {
         match self.candidate(request, address) {
             Some(region)
                 if region.holds(address, request.size) && address & (request.size - 1) == 0 =>
@@ -247,7 +247,7 @@ impl<'a> Memory<'a> {
     #[inline(always)]
     fn visit_lanes(
         &self,
-        request: Request,
+        request: LaneAccess,
         operand: &Address,
         registers: &Registers,
         lanes: Mask,
@@ -281,7 +281,7 @@ impl<'a> Memory<'a> {
         lane: usize,
     ) -> Checked<u64> {
         let region =
-            self.check(Request { space, aim: None, intent: Intent::Read, size }, address, lane)?;
+            self.check(LaneAccess { space, aim: None, intent: Intent::Read, size }, address, lane)?;
         let mut bytes = [0; 8];
         let (start, out) = (region.locate(address, lane), &mut bytes[..size as usize]);
         match region.words {

@@ -3,24 +3,26 @@
 use warpcell_ptx::Space;
 use warpcell_ptx::report::{BadAccess, Place};
 
-use super::{Bank, FIRST_BUFFER_ADDRESS, FIRST_VARIABLE_ADDRESS, Intent, Memory, Request, window};
-use crate::interpreter::Grant;
+use super::{
+    Bank, FIRST_BUFFER_ADDRESS, FIRST_VARIABLE_ADDRESS, Intent, LaneAccess, Memory, window,
+};
+use crate::interpreter::RamGrant;
 use crate::interpreter::fault::{Violation, violation};
 
 const NEAR_BYTES: u64 = BadAccess::NEAR_BYTES;
 
 impl Memory<'_> {
     #[cold]
-    pub(super) fn explain(&self, request: Request, address: u64, lane: usize) -> Box<Violation> {
-        let Request { intent, size, .. } = request;
-        let as_read = self.candidate(Request { intent: Intent::Read, ..request }, address);
+    pub(super) fn explain(&self, request: LaneAccess, address: u64, lane: usize) -> Box<Violation> {
+        let LaneAccess { intent, size, .. } = request;
+        let as_read = self.candidate(LaneAccess { intent: Intent::Read, ..request }, address);
         let is_in_bounds = as_read.is_some_and(|region| region.holds(address, size));
         let (is_aligned, place) = (address.is_multiple_of(size), self.place(request, address));
         let bad = BadAccess { intent, address, size, is_in_bounds, is_aligned, place };
         violation(bad.rule().into(), lane, bad.to_string())
     }
 
-    fn place(&self, request: Request, address: u64) -> Option<Place> {
+    fn place(&self, request: LaneAccess, address: u64) -> Option<Place> {
         // A generic address just below a window has strayed from that one.
         let (space, start) = Memory::classify(request.space, address.wrapping_add(1 << 31));
         let generic = if request.space == Some(Space::Const) {
@@ -35,7 +37,7 @@ impl Memory<'_> {
                 .map(|grant| (if grant.writable { "variable" } else { "constant" }, grant));
             self.buffers.aimed_at(aim).map(|grant| ("buffer", grant)).chain(variables)
         });
-        let miss = |(_, grant): &(_, &Grant)| {
+        let miss = |(_, grant): &(_, &RamGrant)| {
             let beyond =
                 generic.saturating_add(request.size).saturating_sub(grant.address + grant.len);
             grant.address.saturating_sub(generic).max(beyond)

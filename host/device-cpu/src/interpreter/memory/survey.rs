@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use warpcell_ptx::Space;
 
-use super::{Address, Intent, Memory, Region, Request, word};
-use crate::interpreter::Grant;
+use super::{Address, Intent, LaneAccess, Memory, Region, word};
+use crate::interpreter::RamGrant;
 use crate::interpreter::code::Action;
 use crate::interpreter::registers::{Mask, Registers, each_lane};
 
@@ -58,7 +58,8 @@ impl<'a> Memory<'a> {
         if matches!(address.space, Some(Space::Param | Space::Const)) {
             return;
         }
-        let request = Request { space: address.space, aim: address.aim, intent, size: size as u64 };
+        let request =
+            LaneAccess { space: address.space, aim: address.aim, intent, size: size as u64 };
         let (low, high) = (registers.row(address.base.index), registers.high_row(address.base));
         let mut found: Option<(Region, Home)> = None;
         for lane in each_lane(lanes) {
@@ -82,7 +83,7 @@ impl<'a> Memory<'a> {
         intent: Intent,
         visit: &mut impl FnMut(Access),
     ) {
-        let request = Request { space: operand.space, aim: operand.aim, intent, size: len };
+        let request = LaneAccess { space: operand.space, aim: operand.aim, intent, size: len };
         let address = operand.of_lane(registers, lane).wrapping_add(skip);
         let Some((region, home)) = self.find(request, address) else { return };
         let mut start = region.locate(address, 0) as u64;
@@ -98,12 +99,12 @@ impl<'a> Memory<'a> {
     pub fn survey_scalar(&self, address: u64, size: u64, lane: usize) -> Option<Access> {
         let intent = Intent::Read;
         let (region, home) =
-            self.find(Request { space: None, aim: None, intent, size }, address)?;
+            self.find(LaneAccess { space: None, aim: None, intent, size }, address)?;
         let start = region.locate(address, 0) as u64;
         Some(Access { home, start, len: size as u8, lane: lane as u8, intent })
     }
 
-    fn find(&self, request: Request, address: u64) -> Option<(Region<'a>, Home)> {
+    fn find(&self, request: LaneAccess, address: u64) -> Option<(Region<'a>, Home)> {
         let region =
             self.candidate(request, address).filter(|it| it.holds(address, request.size))?;
         let home = match Memory::classify(request.space, address).0 {
@@ -118,7 +119,7 @@ impl<'a> Memory<'a> {
         Some((region, home))
     }
 
-    pub fn grant(&self, home: Home) -> Option<&'a Grant> {
+    pub fn grant(&self, home: Home) -> Option<&'a RamGrant> {
         match home {
             Home::Buffer(position) => Some(self.buffers.given(position)),
             Home::Variable(position) => Some(self.variables.given(position)),

@@ -1,6 +1,6 @@
 use warpcell_ptx::flat::{MAX_SOURCES, Source};
 
-use crate::interpreter::Grant;
+use crate::interpreter::RamGrant;
 
 /// The parameters and the variables whose memory an access may touch.
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ impl Aim {
 
 /// Grants by address.
 pub(crate) struct Table {
-    grants: Vec<Grant>,
+    grants: Vec<RamGrant>,
     /// For each of `grants`, its position as it was given; and the reverse.
     positions: Vec<u32>,
     by_position: Vec<usize>,
@@ -39,19 +39,19 @@ pub(crate) struct Table {
     flag: u16,
 }
 
-fn end(grant: &Grant) -> u64 {
+fn end(grant: &RamGrant) -> u64 {
     grant.address.saturating_add(grant.len)
 }
 
 impl Table {
-    pub fn new(grants: Vec<Grant>) -> Table {
-        let mut numbered: Vec<(u32, Grant)> = (0..).zip(grants).collect();
+    pub fn new(grants: Vec<RamGrant>) -> Table {
+        let mut numbered: Vec<(u32, RamGrant)> = (0..).zip(grants).collect();
         numbered.sort_by_key(|(_, grant)| grant.address);
-        let (positions, grants): (Vec<u32>, Vec<Grant>) = numbered.into_iter().unzip();
+        let (positions, grants): (Vec<u32>, Vec<RamGrant>) = numbered.into_iter().unzip();
         let mut by_position: Vec<usize> = (0..grants.len()).collect();
         by_position.sort_unstable_by_key(|index| positions[*index]);
         let mut best: [Option<usize>; 2] = [None; 2];
-        let extend = |(index, grant): (usize, &Grant)| {
+        let extend = |(index, grant): (usize, &RamGrant)| {
             for best in &mut best[..1 + usize::from(grant.writable)] {
                 if best.is_none_or(|best| end(&grants[best]) < end(grant)) {
                     *best = Some(index);
@@ -73,14 +73,14 @@ impl Table {
     }
 
     #[inline(always)]
-    pub fn given(&self, position: u32) -> &Grant {
+    pub fn given(&self, position: u32) -> &RamGrant {
         &self.grants[self.by_position[position as usize]]
     }
 
     /// None if the reference does not point into this table.
-    pub(super) fn position(&self, grant: &Grant) -> Option<u32> {
+    pub(super) fn position(&self, grant: &RamGrant) -> Option<u32> {
         let distance = std::ptr::from_ref(grant).addr().checked_sub(self.grants.as_ptr().addr())?;
-        self.positions.get(distance / size_of::<Grant>()).copied()
+        self.positions.get(distance / size_of::<RamGrant>()).copied()
     }
 
     pub fn tracks_pages(&self) -> bool {
@@ -88,12 +88,12 @@ impl Table {
     }
 
     /// Each grant has its variable's index for a parameter.
-    pub fn of_variables(grants: Vec<Grant>) -> Table {
+    pub fn of_variables(grants: Vec<RamGrant>) -> Table {
         Table { flag: Aim::VARIABLE, ..Table::new(grants) }
     }
 
     #[inline(always)]
-    pub(super) fn aimed_at(&self, aim: Aim) -> impl Iterator<Item = &Grant> {
+    pub(super) fn aimed_at(&self, aim: Aim) -> impl Iterator<Item = &RamGrant> {
         let keys = aim
             .0
             .into_iter()
@@ -111,13 +111,13 @@ impl Table {
     /// Of the grants that start at or before `address`, the one that ends last. If any grant
     /// holds an access at `address`, this one does.
     #[inline(always)]
-    pub(super) fn reaching_furthest(&self, address: u64, writable: bool) -> Option<&Grant> {
+    pub(super) fn reaching_furthest(&self, address: u64, writable: bool) -> Option<&RamGrant> {
         let last = self.count_starting_by(address).checked_sub(1)?;
         Some(&self.grants[self.furthest[last][usize::from(writable)]?])
     }
 
     /// The grant that an access at `address` was most likely meant for, and how far off it is.
-    pub(super) fn nearest(&self, address: u64) -> Option<(&Grant, u64)> {
+    pub(super) fn nearest(&self, address: u64) -> Option<(&RamGrant, u64)> {
         let below = self.reaching_furthest(address, false);
         let above = self.grants.get(self.count_starting_by(address));
         let below = below.map(|grant| (grant, address.saturating_sub(end(grant))));

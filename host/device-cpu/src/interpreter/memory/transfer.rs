@@ -7,7 +7,7 @@ use multiversion::multiversion;
 
 use super::ram::lock_words;
 use super::word::{self, Word};
-use super::{Address, Intent, Memory, Request, Words};
+use super::{Address, Intent, LaneAccess, Memory, Words};
 use crate::interpreter::fault::Checked;
 use crate::interpreter::registers::{
     Class, LANES, Mask, Registers, Slot, contains, first_lane, join, per_lane,
@@ -80,8 +80,8 @@ impl Transfer {
     }
 
     #[inline(always)]
-    fn request(&self, intent: Intent) -> Request {
-        Request {
+    fn request(&self, intent: Intent) -> LaneAccess {
+        LaneAccess {
             space: self.address.space,
             aim: self.address.aim,
             intent,

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use warpcell_ptx::{Error, Module, Space, Symbol, Variable};
 
 use super::{FIRST_VARIABLE_ADDRESS, Ram, Table, window};
-use crate::interpreter::{Grant, limits};
+use crate::interpreter::{RamGrant, limits};
 
 /// Between global variables, so that running off one does not land in the next.
 const GAP_BYTES: u64 = warpcell_ptx::limits::ALIGNMENT;
@@ -81,7 +81,7 @@ impl Variables {
                     (target.wrapping_add(relocation.addend) >> relocation.shift).to_le_bytes();
                 ram.write(offset + relocation.offset, &bytes[..relocation.size as usize]);
             }
-            grants.push(Grant {
+            grants.push(RamGrant {
                 ram: ram.clone(),
                 offset,
                 len: variable.size,

@@ -8,7 +8,7 @@ use super::taint::Escape;
 use crate::interpreter::code::Action;
 use crate::interpreter::execute::coordinates;
 use crate::interpreter::memory::{Access, Home, Memory};
-use crate::interpreter::{Code, Fault, FaultKind, Grant, limits};
+use crate::interpreter::{Code, Fault, FaultKind, RamGrant, limits};
 
 pub(super) struct Reporter<'a> {
     pub code: &'a Code,
@@ -16,7 +16,7 @@ pub(super) struct Reporter<'a> {
     pub block: [u32; 3],
 }
 
-fn place(grant: Option<&Grant>, access: &Access) -> String {
+fn place(grant: Option<&RamGrant>, access: &Access) -> String {
     let name = grant.map_or("", |grant| &grant.name);
     let home = match access.home {
         Home::Buffer(_) => format!("buffer `{name}`"),

@@ -2,8 +2,8 @@
 //! after its length. The format is private to one version.
 
 mod bounded;
-mod request;
-mod verdict;
+mod ending;
+mod order;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Read, Write};
@@ -12,15 +12,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use warpcell_device::{Code, Error, error};
 
-pub(super) use self::request::{Request, Task};
-pub(super) use self::verdict::Verdict;
+pub(super) use self::ending::Ending;
+pub(super) use self::order::{SentOrder, Task};
+use super::DeviceLabel;
 use crate::Array;
 
 pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How many plugins or sources a worker keeps.
 pub(super) const SLOTS: usize = 16;
 pub(super) const SMALL_FRAME: u64 = 4 << 20;
-/// With a harness's notes.
+/// Room for an ending with a harness's notes.
 pub(super) const LARGE_FRAME: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -30,11 +31,12 @@ pub(super) struct Setup {
     pub device: String,
     pub settings: Vec<(String, String)>,
     pub toolkit: Vec<OsString>,
+    pub include_folders: Vec<OsString>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Ready {
-    pub device: [String; 2],
+    pub device: DeviceLabel,
     pub gap: Option<String>,
 }
 
@@ -45,8 +47,11 @@ pub(super) enum News {
     Started,
     /// Its line is a blob.
     Log,
-    Progress(u64, u64),
-    Verdict(Box<Verdict>),
+    Progress {
+        done: u64,
+        total: u64,
+    },
+    Ended(Box<Ending>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,17 +75,25 @@ impl Failure {
 
 /// An array's dtype and shape. Its bytes are a blob.
 #[derive(Serialize, Deserialize)]
-struct Form(String, #[serde(deserialize_with = "bounded::bounded")] Vec<u64>);
+struct Form {
+    dtype: String,
+    #[serde(deserialize_with = "bounded::bounded")]
+    shape: Vec<u64>,
+}
 
 impl Form {
     fn of<'a>(array: &'a Array, blobs: &mut Vec<&'a [u8]>) -> Self {
         blobs.push(array.bytes());
-        Self(array.dtype().to_string(), array.shape().to_vec())
+        Self { dtype: array.dtype().to_string(), shape: array.shape().to_vec() }
     }
 
     fn receive(self, from: &mut impl Read, room: &mut u64) -> io::Result<Array> {
-        Array::from_bytes(self.0.parse().map_err(nonsense)?, &self.1, receive_blob(from, room)?)
-            .map_err(nonsense)
+        Array::from_bytes(
+            self.dtype.parse().map_err(nonsense)?,
+            &self.shape,
+            receive_blob(from, room)?,
+        )
+        .map_err(nonsense)
     }
 }
 

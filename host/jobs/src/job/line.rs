@@ -1,0 +1,147 @@
+//! Reads a job from its line of JSON. A null is a key left out, and of a key that is given twice the last counts.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::de::Error;
+use serde::de::value::MapDeserializer;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+
+use super::{Grading, Job, Runs, Task, words};
+use crate::data::DataFile;
+use crate::{Failure, Id, Result};
+
+/// The keys that any job may have, beside `id`. All others are its task's.
+#[derive(Deserialize)]
+struct Common {
+    #[serde(default, deserialize_with = "words::duration_in_json")]
+    timeout: Option<Duration>,
+    #[serde(default)]
+    expect: IndexMap<String, DataFile>,
+    rtol: Option<f64>,
+    atol: Option<f64>,
+    #[serde(default, deserialize_with = "timed_runs")]
+    time: Option<Runs>,
+    save: Option<bool>,
+}
+
+const COMMON_KEYS: [&str; 7] = ["id", "timeout", "expect", "rtol", "atol", "time", "save"];
+
+fn timed_runs<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<Runs>, D::Error> {
+    match Json::deserialize(from)? {
+        Json::Bool(is_timed) => Ok(is_timed.then(Runs::default)),
+        runs @ Json::Object(_) => Runs::deserialize(runs).map(Some).map_err(Error::custom),
+        _ => Err(Error::custom("expected true, or an object with `warmup` and `repeats`")),
+    }
+}
+
+type Keys<'a> = IndexMap<String, &'a RawValue>;
+
+impl Job {
+    /// The id comes also with a line that is refused, if it can be read.
+    pub(crate) fn parse(text: &[u8]) -> (Option<Id>, Result<Job>) {
+        let mut keys: Keys<'_> = match serde_json::from_slice(text) {
+            Ok(keys) => keys,
+            Err(cause) => {
+                return (
+                    None,
+                    Err(Failure::bad_input(format!("the line is not a JSON object: {cause}"))),
+                );
+            }
+        };
+        keys.retain(|_, value| value.get() != "null");
+        match keys.get("id").and_then(|id| Id::read(id)) {
+            Some(id) => (Some(id), job(keys)),
+            None => (None, Err(Failure::bad_input("a job needs an `id`: a string or a number"))),
+        }
+    }
+}
+
+fn job(keys: Keys<'_>) -> Result<Job> {
+    let (common, of_task): (Keys<'_>, Keys<'_>) =
+        keys.into_iter().partition(|(key, _)| COMMON_KEYS.contains(&key.as_str()));
+    let task = match (of_task.contains_key("plugin"), of_task.contains_key("source")) {
+        (true, false) => Task::Call(read(&of_task)?),
+        (false, true) => Task::Launch(read(&of_task)?),
+        _ => {
+            return Err(Failure::bad_input(
+                "a job has either a `plugin`, or the `source` of a kernel",
+            ));
+        }
+    };
+    let Common { timeout, expect, rtol, atol, time, save } = read(&common)?;
+    let grading = Grading { expected: expect, rtol, atol, timed_runs: time };
+    Ok(Job { task, timeout, grading, saves: save.unwrap_or(true) })
+}
+
+/// A refusal names the key that was being read.
+fn read<'a, T: Deserialize<'a>>(keys: &'a Keys<'a>) -> Result<T> {
+    let current = Cell::new("");
+    let entries =
+        keys.iter().map(|(key, value)| (key.as_str(), *value)).inspect(|(key, _)| current.set(key));
+    T::deserialize(MapDeserializer::<_, serde_json::Error>::new(entries)).map_err(|error| {
+        // The position is within one value, and so of no use.
+        let cause = error
+            .to_string()
+            .replace(&format!(" at line {} column {}", error.line(), error.column()), "");
+        Failure::bad_input(match current.get() {
+            _ if cause.starts_with("missing field") => cause,
+            key if cause.starts_with(&format!("unknown field `{key}`")) => {
+                format!("{cause}; or of `{}`", COMMON_KEYS.join("`, `"))
+            }
+            key => format!("`{key}`: {cause}"),
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistake_is_named_and_keeps_the_id() {
+        let kernel = r#""source": "k.ptx", "kernel": "k", "block": [8, 8]"#;
+        for (fields, words) in [
+            (r#""entry": "e""#, "either a `plugin`"),
+            (r#""plugin": "p", "source": "k""#, "either a `plugin`"),
+            (r#""plugin": 5"#, "`plugin`: invalid type"),
+            (r#""plugin": "p", "parms": {}"#, "unknown field `parms`"),
+            (r#""plugin": "p", "grid": 1"#, "`outputs`; or of `id`"),
+            (r#""plugin": "p", "params": {"a": []}"#, "`params`: expected a string"),
+            (r#""plugin": "p", "inputs": {"a": ""}"#, "`inputs`: expected the name of a file"),
+            (r#""plugin": "p", "timeout": "soon""#, "`timeout`"),
+            (r#""plugin": "p", "time": {"runs": 1}"#, "`time`: unknown field `runs`"),
+            (kernel, "missing field `grid`"),
+            (&format!(r#"{kernel}, "grid": [1, 0]"#), "`grid`: `0`"),
+            (&format!(r#"{kernel}, "grid": 1, "args": ["i8=300"]"#), "`i8=300`"),
+        ] {
+            let (id, job) = Job::parse(format!(r#"{{"id": 7, {fields}}}"#).as_bytes());
+            let message = job.err().unwrap().message;
+            assert!(
+                id.unwrap().to_string() == "7" && message.contains(words),
+                "{fields}: {message}"
+            );
+            assert!(!message.contains("column"), "{message}");
+        }
+    }
+
+    #[test]
+    fn numbers_keep_their_digits_and_the_last_of_a_key_counts() {
+        let line = r#"{"id": 12345678901234567890123, "plugin": "a", "plugin": "b", "entry": null, "inputs": null,
+            "params": {"x": 1, "x": 0.39335362306983956, "y": true, "z": "\u00e9"}}"#;
+        let (Some(id), Ok(Job { task: Task::Call(call), .. })) = Job::parse(line.as_bytes()) else {
+            panic!("not a call")
+        };
+        assert_eq!(
+            (&*id.to_string(), call.plugin.to_str()),
+            ("12345678901234567890123", Some("b"))
+        );
+        assert_eq!(
+            Vec::from_iter(call.params.values().map(|it| &*it.0)),
+            ["0.39335362306983956", "true", "é"]
+        );
+    }
+}

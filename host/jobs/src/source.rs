@@ -1,0 +1,156 @@
+//! The files that a job reads. One that the policy has no room for is refused by its size, unread.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use warpcell::{DType, Policy};
+use warpcell_core::Size;
+
+use crate::data::{self, Contents, DataFile, Typing};
+use crate::{Failure, Result};
+
+/// The policy limits the PTX that CUDA C++ compiles to, and not the source. That may always be this large.
+const LEAST_CUDA_BYTES: u64 = 64 << 20;
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Plugin(PathBuf),
+    /// PTX, or CUDA C++.
+    Kernels(PathBuf),
+    Input(DataFile),
+    Expected(DataFile),
+}
+
+impl Source {
+    /// The file that holds it.
+    pub fn path(&self) -> PathBuf {
+        match self {
+            Self::Plugin(path) | Self::Kernels(path) => path.clone(),
+            Self::Input(file) | Self::Expected(file) => file.for_reading().path,
+        }
+    }
+}
+
+/// What the policy leaves for the files of one job.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    plugin: Room,
+    ptx: Room,
+    inputs: Room,
+    expected: Room,
+}
+
+/// What is left of one of the policy's sizes.
+#[derive(Clone, Copy)]
+pub(crate) struct Room {
+    key: &'static str,
+    limit: u64,
+    used: u64,
+    /// Whether each element counts as one byte. An expected array may be of a wider type than its output.
+    counts_elements: bool,
+    refusal: fn(String) -> Failure,
+}
+
+impl Room {
+    #[cfg(test)]
+    pub fn of(limit: u64) -> Room {
+        Room {
+            key: "test",
+            limit,
+            used: 0,
+            counts_elements: false,
+            refusal: Failure::quota_exceeded,
+        }
+    }
+
+    /// The most bytes that can still be taken.
+    pub fn left(&self) -> u64 {
+        self.limit - self.used
+    }
+
+    pub fn take(&mut self, dtype: DType, bytes: u64) -> io::Result<()> {
+        let counted = if self.counts_elements { bytes / dtype.size() as u64 } else { bytes };
+        if counted > self.left() {
+            let others = if self.used > 0 {
+                format!(", with {} of other files,", Size(self.used))
+            } else {
+                String::new()
+            };
+            return Err(self.refuse(&format!("its {}{others} pass", Size(bytes))));
+        }
+        self.used += counted;
+        Ok(())
+    }
+
+    /// `subject` is the start of a sentence that ends with the limit.
+    pub fn refuse(&self, subject: &str) -> io::Error {
+        io::Error::other((self.refusal)(format!(
+            "{subject} the limit of {} (`{}`)",
+            Size(self.limit),
+            self.key
+        )))
+    }
+}
+
+impl Limits {
+    pub fn of(policy: &Policy) -> Result<Limits> {
+        let settings = policy.settings();
+        let room = |key: &'static str| {
+            let text =
+                settings.iter().find(|(known, _)| *known == key).map_or("", |(_, text)| text);
+            let limit = warpcell::parse_size(text)?;
+            Ok::<_, Failure>(Room {
+                key,
+                limit,
+                used: 0,
+                counts_elements: false,
+                refusal: Failure::quota_exceeded,
+            })
+        };
+        Ok(Limits {
+            plugin: Room { refusal: Failure::bad_plugin, ..room("limits.plugin")? },
+            ptx: room("kernels.ptx")?,
+            inputs: room("memory.device")?,
+            expected: Room { counts_elements: true, ..room("memory.output")? },
+        })
+    }
+
+    pub fn plugin_bytes(&self) -> u64 {
+        self.plugin.limit
+    }
+
+    pub fn read_all(mut self, sources: &[Source]) -> Result<Vec<Contents>> {
+        sources.iter().map(|source| self.read(source)).collect()
+    }
+
+    /// Code comes as a raw array of `u8`.
+    pub fn read(&mut self, source: &Source) -> Result<Contents> {
+        match source {
+            Source::Plugin(path) => read_code(path, self.plugin),
+            Source::Kernels(path) if data::has_extension(path, "cu") => {
+                read_code(path, Room { limit: self.ptx.limit.max(LEAST_CUDA_BYTES), ..self.ptx })
+            }
+            Source::Kernels(path) => read_code(path, self.ptx),
+            Source::Input(file) => file.read(&mut self.inputs),
+            Source::Expected(file) => file.read(&mut self.expected),
+        }
+    }
+
+    /// Reads a file that may be a plugin or kernels, whatever its name. It has the larger of their limits.
+    pub fn read_any_code(&self, path: &Path) -> Result<Contents> {
+        let is_named_a_plugin = data::has_extension(path, "wasm");
+        let room = if is_named_a_plugin || self.plugin.limit > self.ptx.limit {
+            self.plugin
+        } else {
+            self.ptx
+        };
+        read_code(path, room)
+    }
+}
+
+fn read_code(path: &Path, mut room: Room) -> Result<Contents> {
+    let array = File::open(path).and_then(|file| data::read_raw(file, &mut room));
+    let array = array.map_err(|error| Failure::unusable_path("read", path, &error))?;
+    Ok(Contents { array, typing: Typing::Raw })
+}

@@ -1,0 +1,191 @@
+//! One line of a batch's results. The order of the fields is that of the keys.
+
+use std::io::{self, BufWriter, Write};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Serialize, Serializer};
+use warpcell::{Status, Value};
+
+use crate::{Id, json};
+
+pub const STATUSES: [Status; 7] = [
+    Status::Ok,
+    Status::Failed,
+    Status::Refused,
+    Status::Fault,
+    Status::Limit,
+    Status::Error,
+    Status::Waived,
+];
+/// A line up to this long is written at once, so that it stays whole beside other writers.
+const WHOLE_LINE_BYTES: usize = 512 << 10;
+
+#[derive(Serialize)]
+pub struct Verdict {
+    pub id: Option<Id>,
+    #[serde(serialize_with = "status_by_name")]
+    pub status: Status,
+    pub device: Option<String>,
+    #[serde(flatten)]
+    pub cause: Option<Cause>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mismatch: Option<Mismatch>,
+    #[serde(flatten)]
+    pub success: Option<Success>,
+    pub log: String,
+    pub line: u64,
+}
+
+fn status_by_name<S: Serializer>(status: &Status, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(status.as_str())
+}
+
+impl Verdict {
+    /// The verdict of a job that failed, so far with no word of a device or a log.
+    pub fn failed(id: Option<Id>, line: u64, status: Status, cause: Cause) -> Verdict {
+        let cause = Some(cause);
+        Verdict {
+            id,
+            status,
+            device: None,
+            cause,
+            mismatch: None,
+            success: None,
+            log: String::new(),
+            line,
+        }
+    }
+
+    pub fn write_line(&self, out: impl Write) -> io::Result<()> {
+        let mut buffered = BufWriter::with_capacity(WHOLE_LINE_BYTES, out);
+        let written = json::write(&mut buffered, self)
+            .and_then(|()| writeln!(buffered))
+            .and_then(|()| buffered.flush());
+        // Dropping the writer would try again what has just failed, and might tear the line.
+        drop(buffered.into_parts());
+        written
+    }
+}
+
+#[derive(Serialize)]
+pub struct Cause {
+    pub code: String,
+    pub message: String,
+}
+
+#[derive(Serialize)]
+pub struct Success {
+    #[serde(flatten)]
+    pub results: Results,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timing: Option<Timing>,
+    pub warnings: Vec<String>,
+}
+
+/// What a task gave.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Results {
+    Call {
+        values: IndexMap<String, JsonValue>,
+        outputs: IndexMap<String, OutputArray>,
+        wall_ms: f64,
+    },
+    Launch {
+        kernel_us: f64,
+    },
+}
+
+#[derive(Serialize)]
+pub struct OutputArray {
+    pub dtype: String,
+    pub shape: Vec<u64>,
+    /// Where it was saved, if it was.
+    pub file: Option<String>,
+}
+
+/// A value as JSON has it. NaN and the infinities, which JSON lacks, are strings that Python and JavaScript convert back.
+pub struct JsonValue(pub Value);
+
+impl Serialize for JsonValue {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Value::Bool(flag) => out.serialize_bool(*flag),
+            Value::Integer(integer) => out.serialize_i64(*integer),
+            Value::Number(number) if number.is_nan() => out.serialize_str("NaN"),
+            Value::Number(f64::INFINITY) => out.serialize_str("Infinity"),
+            Value::Number(f64::NEG_INFINITY) => out.serialize_str("-Infinity"),
+            Value::Number(number) => out.serialize_f64(*number),
+            other => out.collect_str(other),
+        }
+    }
+}
+
+/// The element of an output that is furthest outside its tolerance.
+#[derive(Serialize)]
+pub struct Mismatch {
+    pub output: String,
+    pub count: u64,
+    pub index: Vec<u64>,
+    pub actual: JsonValue,
+    pub expected: JsonValue,
+}
+
+impl From<warpcell::Mismatch> for Mismatch {
+    fn from(
+        warpcell::Mismatch { output, count, index, actual, expected, .. }: warpcell::Mismatch,
+    ) -> Self {
+        let [actual, expected] = [actual, expected].map(|number| JsonValue(Value::Number(number)));
+        Self { output, count, index, actual, expected }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Timing {
+    pub repeats: u32,
+    pub device_us: Spread,
+    pub wall_us: Spread,
+    pub has_checks: bool,
+}
+
+#[derive(Serialize)]
+pub struct Spread {
+    pub min: f64,
+    pub median: f64,
+}
+
+impl From<&warpcell::Timing> for Timing {
+    fn from(timing: &warpcell::Timing) -> Self {
+        let spread = |it: warpcell::Spread| Spread {
+            min: microseconds(it.min),
+            median: microseconds(it.median),
+        };
+        Self {
+            repeats: timing.repeats,
+            device_us: spread(timing.device),
+            wall_us: spread(timing.wall),
+            has_checks: timing.has_checks,
+        }
+    }
+}
+
+pub fn milliseconds(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e6
+}
+
+pub fn microseconds(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e3
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_that_json_lacks_become_strings() {
+        let numbers = [1.5, f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
+        let text = serde_json::to_string(&numbers.map(|number| JsonValue(Value::Number(number))));
+        assert_eq!(text.unwrap(), r#"[1.5,"NaN","Infinity","-Infinity"]"#);
+    }
+}

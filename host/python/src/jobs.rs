@@ -1,0 +1,260 @@
+//! Jobs for Ray. The caller's process has the tickets and the files; an actor has a runner, and gets arrays.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::mem;
+use std::path::PathBuf;
+
+use parking_lot::Mutex;
+use pyo3::exceptions::{PyIndexError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use warpcell::{Array, Cancel, Value, Worker};
+use warpcell_jobs::data::{Contents, OutputFiles, Typing};
+use warpcell_jobs::verdict::{Cause, JsonValue, Results, STATUSES, Success};
+use warpcell_jobs::{Failure, Job, Judge, Limits, Store, Verdict, json};
+
+use crate::blocking::{detached, raise_failure};
+use crate::runtime::Policy;
+
+const TYPINGS: [(Typing, &str); 3] =
+    [(Typing::Stated, "stated"), (Typing::Guessed, "guessed"), (Typing::Raw, "raw")];
+
+/// An array as a dictionary of plain values, which can be pickled.
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+pub struct Packed {
+    dtype: String,
+    shape: Vec<u64>,
+    typing: String,
+    data: Py<PyBytes>,
+}
+
+impl Packed {
+    fn of(py: Python<'_>, Contents { array, typing }: Contents) -> Self {
+        let typing =
+            TYPINGS.iter().find(|(known, _)| *known == typing).map_or("", |(_, name)| name);
+        let data = PyBytes::new(py, array.bytes()).unbind();
+        Self {
+            dtype: array.dtype().to_string(),
+            shape: array.shape().to_vec(),
+            typing: typing.into(),
+            data,
+        }
+    }
+
+    fn unpack(self, py: Python<'_>) -> PyResult<Contents> {
+        let typing = TYPINGS
+            .iter()
+            .find(|(_, name)| *name == self.typing)
+            .map_or(Typing::Stated, |(known, _)| *known);
+        let array = self.dtype.parse().and_then(|dtype| {
+            Array::from_bytes(dtype, &self.shape, self.data.as_bytes(py).to_vec())
+        });
+        Ok(Contents { array: array.map_err(|error| raise_failure(py, error.into()))?, typing })
+    }
+}
+
+/// The verdict as a dictionary. A plugin's text goes around JSON, in which it could be six times as long.
+fn to_python(py: Python<'_>, mut verdict: Verdict) -> PyResult<Bound<'_, PyAny>> {
+    let mut texts = Vec::new();
+    if let Some(Success { results: Results::Call { values, .. }, .. }) = &mut verdict.success {
+        for (name, JsonValue(value)) in values {
+            if let Value::Text(text) = value {
+                texts.push((name.clone(), mem::take(text)));
+            }
+        }
+    }
+    let mut line = Vec::new();
+    json::write(&mut line, &verdict)?;
+    let dictionary = py.import("json")?.call_method1("loads", (PyBytes::new(py, &line),))?;
+    texts
+        .into_iter()
+        .try_for_each(|(name, text)| dictionary.get_item("values")?.set_item(name, text))?;
+    Ok(dictionary)
+}
+
+/// The lines of a file of jobs, each with its number.
+#[pyclass]
+pub struct JobLines {
+    path: PathBuf,
+    lines: warpcell_jobs::JobLines<File>,
+}
+
+#[pymethods]
+impl JobLines {
+    #[new]
+    fn new(path: PathBuf) -> PyResult<Self> {
+        Ok(Self { lines: warpcell_jobs::JobLines::new(File::open(&path)?), path })
+    }
+
+    fn __iter__(this: PyRef<'_, Self>) -> PyRef<'_, Self> {
+        this
+    }
+
+    fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<(u64, Vec<u8>)>> {
+        detached(py, || {
+            self.lines
+                .next()
+                .transpose()
+                .map_err(|error| Failure::unusable_path("read", &self.path, &error))
+        })
+    }
+}
+
+#[pyclass]
+pub struct Intake {
+    intake: warpcell_jobs::Intake,
+    limits: Limits,
+}
+
+#[pymethods]
+impl Intake {
+    #[new]
+    fn new(policy: &Policy) -> Self {
+        Self { intake: warpcell_jobs::Intake::default(), limits: policy.limits }
+    }
+
+    fn admit(&mut self, line: u64, text: &[u8]) -> Ticket {
+        Ticket {
+            ticket: self.intake.admit(line, text),
+            limits: self.limits,
+            outputs: OutputFiles::default(),
+        }
+    }
+}
+
+#[pyclass]
+pub struct Ticket {
+    ticket: warpcell_jobs::Ticket,
+    limits: Limits,
+    outputs: OutputFiles,
+}
+
+impl Ticket {
+    fn job(&self, py: Python<'_>) -> PyResult<&Job> {
+        self.ticket.job.as_ref().map_err(|failure| raise_failure(py, failure.clone()))
+    }
+}
+
+#[pymethods]
+impl Ticket {
+    /// Refuses a bad job, or one whose outputs could not be saved. Gives each source's file, and words that differ for
+    /// sources that are read differently.
+    fn check(&mut self, py: Python<'_>) -> PyResult<Vec<(PathBuf, String)>> {
+        let (written, sources) = self.job(py).map(|job| (job.written(), job.sources()))?;
+        self.outputs = detached(py, || OutputFiles::check(written))?;
+        Ok(sources.iter().map(|source| (source.path(), format!("{source:?}"))).collect())
+    }
+
+    fn read(&self, py: Python<'_>, position: usize) -> PyResult<Packed> {
+        let source = self
+            .job(py)?
+            .sources()
+            .into_iter()
+            .nth(position)
+            .ok_or_else(|| PyIndexError::new_err(position))?;
+        Ok(Packed::of(py, detached(py, || { self.limits }.read(&source))?))
+    }
+
+    fn save(&self, py: Python<'_>, arrays: Vec<Packed>) -> PyResult<()> {
+        let arrays = arrays
+            .into_iter()
+            .map(|packed| Ok(packed.unpack(py)?.array))
+            .collect::<PyResult<Vec<_>>>()?;
+        detached(py, || self.outputs.save(&arrays, &Cancel::new()))
+    }
+
+    /// Its verdict, if it fails outside an actor.
+    fn fail<'py>(
+        &self,
+        py: Python<'py>,
+        status: &str,
+        code: String,
+        message: String,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let known = STATUSES.into_iter().find(|known| known.as_str() == status);
+        let status =
+            known.ok_or_else(|| PyValueError::new_err(format!("there is no status `{status}`")))?;
+        to_python(
+            py,
+            Verdict::failed(
+                self.ticket.id.clone(),
+                self.ticket.line,
+                status,
+                Cause { code, message },
+            ),
+        )
+    }
+}
+
+/// The files of a job that runs far from them.
+struct Carried {
+    contents: Vec<Contents>,
+    written: Vec<Array>,
+}
+
+impl Store for Carried {
+    fn read(&mut self, _job: &Job) -> warpcell_jobs::Result<Vec<Contents>> {
+        Ok(mem::take(&mut self.contents))
+    }
+
+    fn save(&mut self, arrays: Vec<Array>) -> warpcell_jobs::Result<()> {
+        self.written = arrays;
+        Ok(())
+    }
+}
+
+/// One confined worker.
+#[pyclass(frozen)]
+pub struct Runner {
+    judge: Judge,
+    worker: Mutex<Worker>,
+}
+
+#[pymethods]
+impl Runner {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        worker_command: Vec<OsString>,
+        device: &str,
+        policy: &Policy,
+    ) -> PyResult<Self> {
+        let worker =
+            detached(py, || Worker::isolated(worker_command, device, policy.policy.clone()))?;
+        let judge = Judge {
+            device: worker.device_name().into(),
+            cancel: Cancel::new(),
+            sanitizes: false,
+            retries: 0,
+        };
+        Ok(Self { judge, worker: Mutex::new(worker) })
+    }
+
+    fn confinement_gap(&self) -> Option<String> {
+        self.worker.lock().confinement_gap().map(Into::into)
+    }
+
+    /// Gives the verdict, and the arrays to save.
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        line: u64,
+        text: &[u8],
+        sources: Vec<Packed>,
+    ) -> PyResult<(Bound<'py, PyAny>, Vec<Packed>)> {
+        let ticket = warpcell_jobs::Intake::default().admit(line, text);
+        let contents =
+            sources.into_iter().map(|packed| packed.unpack(py)).collect::<PyResult<_>>()?;
+        let mut files = Carried { contents, written: Vec::new() };
+        let verdict = py.detach(|| {
+            self.judge.judge(ticket, &mut files, |job| Ok(self.worker.lock().run_once(job)))
+        });
+        let written = files
+            .written
+            .into_iter()
+            .map(|array| Packed::of(py, Contents { array, typing: Typing::Stated }));
+        Ok((to_python(py, verdict)?, written.collect()))
+    }
+}

@@ -1,0 +1,248 @@
+//! An order, on its way to a worker.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warpcell_core::Scrutiny;
+use warpcell_device::{Geometry, Result, ensure, error};
+use warpcell_device_cuda::nvrtc;
+
+use super::{Form, nonsense, receive_blob};
+use crate::call::{Controls, Input};
+use crate::job::{self, Order};
+use crate::launch::Source;
+use crate::{Call, CudaOptions, Harness, Launch};
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::worker) struct SentOrder {
+    name: String,
+    slot: usize,
+    /// The code for that slot is the first blob.
+    has_code: bool,
+    task: Task,
+    harness: Option<SentHarness>,
+    cuda: SentCudaOptions,
+    timeout: Option<Duration>,
+    is_timed: bool,
+    pub wants_log: bool,
+    pub wants_progress: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SentHarness(#[serde(with = "ScrutinyFields")] Scrutiny);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Scrutiny")]
+struct ScrutinyFields {
+    sanitizes: bool,
+    times: bool,
+    failed_allocation: Option<u64>,
+    failed_launch: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Geometry")]
+struct GeometryFields {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SentCudaOptions {
+    folders: Vec<OsString>,
+    macros: Vec<String>,
+    architecture: Option<String>,
+    instances: Vec<String>,
+}
+
+impl SentCudaOptions {
+    fn of(CudaOptions(options): &CudaOptions) -> Self {
+        Self {
+            folders: options.folders.iter().map(Into::into).collect(),
+            macros: options.macros.clone(),
+            architecture: options.architecture.map(|it| it.to_string()),
+            instances: options.instances.clone(),
+        }
+    }
+
+    fn read(self) -> Result<CudaOptions> {
+        Ok(CudaOptions(nvrtc::Options {
+            folders: self.folders.into_iter().map(Into::into).collect(),
+            macros: self.macros,
+            architecture: self.architecture.map(|name| name.parse()).transpose()?,
+            instances: self.instances,
+        }))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::worker) struct Task(Kind);
+
+#[derive(Serialize, Deserialize)]
+enum Kind {
+    Call {
+        entry: Option<String>,
+        is_test: bool,
+        params: Vec<(String, String)>,
+        inputs: Vec<(String, Form)>,
+    },
+    Launch {
+        kernel: String,
+        #[serde(with = "GeometryFields")]
+        geometry: Geometry,
+        repeat: u32,
+        arguments: Vec<Argument>,
+    },
+    Load,
+    ListTests,
+    Compile,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Argument {
+    Bytes(Vec<u8>),
+    In(String, Form),
+    InOut(String, Form),
+    Out(String, Form),
+}
+
+impl Task {
+    /// An order's task, and the blobs that follow it.
+    pub fn of(order: &Order) -> Result<(Self, Vec<&[u8]>)> {
+        let stays = |what: &str| error!(Usage, "{what} cannot cross to a worker's process");
+        ensure!(
+            order.controls().is_none_or(|it| it.stream.is_none()),
+            Usage,
+            "{}",
+            stays("a stream")
+        );
+        let mut blobs = Vec::new();
+        let kind = match &order.task {
+            job::Task::Call(call) if call.outputs_in_place => {
+                return Err(stays("an output in place"));
+            }
+            job::Task::Call(Call { entry, is_test, params, inputs, .. }) => {
+                let inputs = inputs.iter().map(|(name, input)| match input {
+                    Input::Copied(array) => Ok((name.clone(), Form::of(array, &mut blobs))),
+                    Input::Lent { .. } => Err(stays("a loan")),
+                });
+                Kind::Call {
+                    entry: entry.clone(),
+                    is_test: *is_test,
+                    params: params.clone(),
+                    inputs: inputs.collect::<Result<_>>()?,
+                }
+            }
+            job::Task::Launch(Launch { kernel, geometry, repeat, sources, .. }) => {
+                let arguments = sources.iter().map(|source| {
+                    Ok(match source {
+                        Source::Bytes(bytes) => Argument::Bytes(bytes.clone()),
+                        Source::In(name, array) => {
+                            Argument::In(name.clone(), Form::of(array, &mut blobs))
+                        }
+                        Source::InOut(name, array) => {
+                            Argument::InOut(name.clone(), Form::of(array, &mut blobs))
+                        }
+                        Source::Out(name, dtype, shape) => Argument::Out(
+                            name.clone(),
+                            Form { dtype: dtype.to_string(), shape: shape.clone() },
+                        ),
+                        Source::Lent { .. } => return Err(stays("a loan")),
+                    })
+                });
+                Kind::Launch {
+                    kernel: kernel.clone(),
+                    geometry: *geometry,
+                    repeat: *repeat,
+                    arguments: arguments.collect::<Result<_>>()?,
+                }
+            }
+            job::Task::Load => Kind::Load,
+            job::Task::ListTests => Kind::ListTests,
+            job::Task::Compile => Kind::Compile,
+        };
+        Ok((Self(kind), blobs))
+    }
+}
+
+impl SentOrder {
+    pub fn new(order: &Order, task: Task, slot: usize, has_code: bool) -> Self {
+        let controls = order.controls().cloned().unwrap_or_default();
+        Self {
+            name: order.name.clone(),
+            slot,
+            has_code,
+            task,
+            harness: order.harness.as_ref().map(|harness| SentHarness(harness.0)),
+            cuda: SentCudaOptions::of(&order.cuda),
+            timeout: controls.timeout,
+            is_timed: controls.is_timed,
+            wants_log: controls.log.is_some(),
+            wants_progress: controls.progress.is_some(),
+        }
+    }
+
+    /// Reads its blobs. `controls` has the worker's own sinks.
+    pub fn receive(
+        self,
+        from: &mut impl Read,
+        codes: &mut [Arc<[u8]>],
+        controls: Controls,
+    ) -> io::Result<Order> {
+        let code = codes.get_mut(self.slot).ok_or_else(|| nonsense("no such slot"))?;
+        // A worker trusts its parent.
+        let room = &mut { u64::MAX };
+        if self.has_code {
+            *code = receive_blob(from, room)?.into();
+        }
+        let controls = Controls { timeout: self.timeout, is_timed: self.is_timed, ..controls };
+        let task = match self.task.0 {
+            Kind::Call { entry, is_test, params, inputs } => {
+                let inputs = inputs
+                    .into_iter()
+                    .map(|(name, form)| Ok((name, Input::Copied(form.receive(from, room)?))));
+                job::Task::Call(Call {
+                    entry,
+                    is_test,
+                    params,
+                    inputs: inputs.collect::<io::Result<_>>()?,
+                    outputs_in_place: false,
+                    controls,
+                })
+            }
+            Kind::Launch { kernel, geometry, repeat, arguments } => {
+                let sources = arguments.into_iter().map(|argument| {
+                    Ok(match argument {
+                        Argument::Bytes(bytes) => Source::Bytes(bytes),
+                        Argument::In(name, form) => Source::In(name, form.receive(from, room)?),
+                        Argument::InOut(name, form) => {
+                            Source::InOut(name, form.receive(from, room)?)
+                        }
+                        Argument::Out(name, Form { dtype, shape }) => {
+                            Source::Out(name, dtype.parse().map_err(nonsense)?, shape)
+                        }
+                    })
+                });
+                let sources = sources.collect::<io::Result<_>>()?;
+                job::Task::Launch(Launch {
+                    ptx: code.clone(),
+                    kernel,
+                    geometry,
+                    repeat,
+                    sources,
+                    controls,
+                })
+            }
+            Kind::Load => job::Task::Load,
+            Kind::ListTests => job::Task::ListTests,
+            Kind::Compile => job::Task::Compile,
+        };
+        let harness = self.harness.map(|sent| Harness(sent.0));
+        let cuda = self.cuda.read().map_err(nonsense)?;
+        Ok(Order { name: self.name, code: code.clone(), task, harness, cuda })
+    }
+}
