@@ -43,7 +43,7 @@ pub fn add(suite: &mut Suite) {
     });
 }
 
-fn prepared(device: &'static str) -> Folder {
+pub fn prepared(device: &'static str) -> Folder {
     let folder = Folder::with_plugin(device, "borrower");
     fs::copy(plugin_path("runaway"), folder.path("runaway.wasm")).unwrap();
     folder.write("k.ptx", BORROWER_PTX);
@@ -52,16 +52,16 @@ fn prepared(device: &'static str) -> Folder {
     folder
 }
 
-fn with(mut job: Json, more: Json) -> Json {
+pub fn with(mut job: Json, more: Json) -> Json {
     job.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     job
 }
 
-fn plugin_job(more: Json) -> Json {
+pub fn plugin_job(more: Json) -> Json {
     with(json!({"plugin": "borrower.wasm", "inputs": {"x": "0.npy"}}), more)
 }
 
-fn kernel_job(more: Json) -> Json {
+pub fn kernel_job(more: Json) -> Json {
     with(
         json!({"source": "k.ptx", "kernel": "add_one", "grid": 1, "block": [8], "args": ["inout=0.npy", "u32=4"], "save": false}),
         more,
@@ -72,11 +72,11 @@ fn sleeper(more: Json) -> Json {
     with(json!({"plugin": "runaway.wasm", "entry": "sleeps"}), more)
 }
 
-fn batch(folder: &Folder, words: &str) -> Command {
+pub fn batch(folder: &Folder, words: &str) -> Command {
     folder.command(&format!("batch {words} --set workers.confine=false"))
 }
 
-fn write_jobs(folder: &Folder, jobs: &[Json]) {
+pub fn write_jobs(folder: &Folder, jobs: &[Json]) {
     let numbered = jobs
         .iter()
         .enumerate()
@@ -84,23 +84,23 @@ fn write_jobs(folder: &Folder, jobs: &[Json]) {
     folder.write("jobs.jsonl", numbered.collect::<String>());
 }
 
-fn parse(lines: &[u8]) -> Vec<Json> {
+pub fn parse(lines: &[u8]) -> Vec<Json> {
     let mut verdicts: Vec<Json> =
         lines.lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap()).collect();
     verdicts.sort_by_key(|verdict| verdict["line"].as_u64());
     verdicts
 }
 
-fn run(folder: &Folder, jobs: &[Json]) -> Vec<Json> {
+pub fn run(folder: &Folder, jobs: &[Json]) -> Vec<Json> {
     write_jobs(folder, jobs);
     parse(&batch(folder, "jobs.jsonl").output().unwrap().stdout)
 }
 
-fn code(verdict: &Json) -> &str {
+pub fn code(verdict: &Json) -> &str {
     verdict["code"].as_str().or(verdict["status"].as_str()).unwrap()
 }
 
-fn start(folder: &Folder, words: &str) -> (Child, impl Iterator<Item = Json> + use<>) {
+pub fn start(folder: &Folder, words: &str) -> (Child, impl Iterator<Item = Json> + use<>) {
     let mut child = batch(folder, words)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -111,7 +111,7 @@ fn start(folder: &Folder, words: &str) -> (Child, impl Iterator<Item = Json> + u
     (child, lines.map(|line| serde_json::from_str(&line.unwrap()).unwrap()))
 }
 
-fn send(child: &Child, job: Json) {
+pub fn send(child: &Child, job: Json) {
     child.stdin.as_ref().unwrap().write_all(format!("{job}\n").as_bytes()).unwrap();
 }
 

@@ -49,6 +49,12 @@ fn gives_a_verdict_on_each_kernel(device: &'static str) {
         .run("launch k.ptx bad --grid 1 --block 64")
         .assert_ends("refused kernel-refused", &["line 3"]);
     folder.run("launch k.ptx bad --grid 1 --block 64 --set kernels.trust=true").assert_ok();
+    folder.write(
+        "new.ptx",
+        ".version 8.0 .target sm_75 .address_size 64 .entry k() { .reg .b16 h; add.bf16 h, h, h; }",
+    );
+    folder.run("check new.ptx --emit fenced.ptx").assert_ok();
+    assert!(String::from_utf8(folder.read("fenced.ptx")).unwrap().contains(".target sm_90"));
     folder.write("k.cubin", b"\x7fELF\x02");
     folder.run("check k.cubin").assert_ends("refused bad-ptx", &["k.cubin", "a cubin"]);
 }

@@ -11,8 +11,8 @@ use cudarc::driver::sys::CUstreamCaptureMode::{
 };
 use cudarc::driver::{CudaContext, CudaStream, result, sys};
 use warpcell::{
-    Call, DType, Device, Event, EventHandle, Kernel, KernelHandle, Place, Policy, Runtime, Stream,
-    StreamHandle, Tensor,
+    Call, DType, Device, Event, EventHandle, Kernel, KernelHandle, Offer, Place, Policy, Runtime,
+    Stream, StreamHandle, Tensor,
 };
 
 use crate::offers::offer_add_one;
@@ -26,6 +26,7 @@ pub fn add(suite: &mut Suite) {
         [
             a_slice_is_lent_and_a_result_becomes_one,
             a_context_of_the_applications_own_is_used,
+            a_fenced_offer_is_compiled_for_each_context,
             foreign_handles_have_honest_defaults_and_survive,
             memory_of_a_graph_is_described_before_its_launch,
         ]
@@ -82,6 +83,17 @@ fn a_context_of_the_applications_own_is_used(device: &'static str) {
     let refused = instantiate(&application(context).2, "borrower")
         .call(Call::new().lend("x", &of_the_primary));
     assert!(refused.unwrap_err().message().contains("another context"));
+}
+
+fn a_fenced_offer_is_compiled_for_each_context(_: &'static str) {
+    let offer = Offer::fenced("add", BORROWER_PTX, "add_one").unwrap();
+    for context in [CudaContext::new(0), CudaContext::new_non_primary(0, 0), CudaContext::new(0)] {
+        let runtime = application(context.unwrap()).2.offer(offer.clone()).unwrap();
+        let x = zeros(&runtime, 2);
+        let call = Call::new().entry("launches-an-offer").param("name", "add").lend_mut("x", &x);
+        instantiate(&runtime, "borrower").call(call).unwrap();
+        assert_eq!(cells(&x), [1.0; 2]);
+    }
 }
 
 fn foreign_handles_have_honest_defaults_and_survive(_: &'static str) {

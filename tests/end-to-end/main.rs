@@ -7,25 +7,31 @@ mod batch;
 mod check;
 mod cli;
 mod conformance;
+mod cuda_sources;
 mod cudarc_objects;
+mod data_files;
 mod differential;
 mod examples;
 mod fence;
 mod harness;
 mod heat;
 mod idioms;
+mod job_files;
 mod launch;
 mod library;
 mod loans;
 mod misbehaving;
 mod offers;
 mod own_world;
+mod parent_memory;
 mod planted_bugs;
 mod processes;
 mod projects;
+mod queueing;
 mod releases;
 mod reuse;
 mod sequences;
+mod signals;
 mod support;
 mod tensor_cores;
 mod trace;
@@ -107,24 +113,30 @@ fn main() -> ExitCode {
         check::add,
         cli::add,
         conformance::add,
+        cuda_sources::add,
         cudarc_objects::add,
+        data_files::add,
         differential::add,
         examples::add,
         fence::add,
-        idioms::add,
         harness::add,
         heat::add,
+        idioms::add,
+        job_files::add,
         launch::add,
         library::add,
         loans::add,
         misbehaving::add,
         offers::add,
         own_world::add,
+        parent_memory::add,
         planted_bugs::add,
         projects::add,
+        queueing::add,
         releases::add,
         reuse::add,
         sequences::add,
+        signals::add,
         tensor_cores::add,
         trace::add,
         wall::add,

@@ -28,3 +28,16 @@ pub fn children(parent: u32) -> Vec<u32> {
 pub fn signal(process: u32, name: &str) {
     Command::new("sh").args(["-c", &format!("kill -{name} {process} 2>&-")]).status().unwrap();
 }
+
+/// The most memory that it has had at once, in MiB.
+pub fn peak_memory(process: u32) -> u64 {
+    status(process, "VmHWM").unwrap().parse::<u64>().unwrap() >> 10
+}
+
+/// Whether one of its threads has this name.
+pub fn has_thread(process: u32, name: &str) -> bool {
+    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+    threads
+        .filter_map(|thread| fs::read_to_string(thread.path().join("comm")).ok())
+        .any(|own| own.trim_end() == name)
+}

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
 use warpcell::{Array, Call, Device};
@@ -58,6 +59,7 @@ fn a_new_plugin_builds_and_passes(language: &str, guest_tools: &Path) {
 
     let readme = fs::read_to_string(folder.path("made/here/README.md")).unwrap();
     assert!(readme.contains(&format!("{build}\nwarpcell test {plugin}\n")), "{readme}");
+    assert!(plugin.ends_with(if language == "rust" { "/here.wasm" } else { "plugin.wasm" }));
     assert_eq!(
         folder.run(&format!("test made/here/{plugin}")).assert_ok().json["tests"][0]["status"],
         "ok"
@@ -80,6 +82,11 @@ fn a_new_plugin_builds_and_passes(language: &str, guest_tools: &Path) {
     });
     fs::write(&kernel, fs::read_to_string(&kernel).unwrap().replace("i < count", "i <= count"))
         .unwrap();
+    // After a clone, the PTX may well be the newer file.
+    let ptx = fs::File::options().write(true).open(kernel.with_extension("ptx")).unwrap();
+    ptx.set_modified(SystemTime::now() + Duration::from_millis(10)).unwrap();
+    // Make then finds no nvcc, and the command's own compiler serves.
+    command.env("NVCC", "absent");
     if command.output().unwrap().status.success() {
         run("").assert_ends("fault out-of-bounds", &["kernel.cu:3"]);
     } else {

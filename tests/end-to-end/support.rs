@@ -76,6 +76,17 @@ impl Folder {
         fs::write(self.path(name), bytes).unwrap();
     }
 
+    /// A file of zeros after `start`, which takes no room on the disk.
+    pub fn write_sparse(&self, name: &str, start: &[u8], zeros: u64) {
+        self.write(name, start);
+        let file = fs::File::options().write(true).open(self.path(name)).unwrap();
+        file.set_len(start.len() as u64 + zeros).unwrap();
+    }
+
+    pub fn make_pipe(&self, name: &str) {
+        assert!(Command::new("mkfifo").arg(self.path(name)).status().unwrap().success());
+    }
+
     pub fn read(&self, name: &str) -> Vec<u8> {
         fs::read(self.path(name)).unwrap()
     }

@@ -110,6 +110,14 @@ def test_dtypes_that_numpy_lacks_go_there_and_back(gpu):
         assert (back.dtype, back.data_ptr()) == (dtype, x.data_ptr())
 
 
+def test_a_tensor_that_requires_a_gradient_is_only_read(gpu):
+    x = torch.ones(3, device="cuda", requires_grad=True)
+    back = load(gpu, "conformance").call("echo", inputs={"x": x * 2, "leaf": x})
+    assert back["x"].numpy().tolist() == [2] * 3
+    with pytest.raises(warpcell.Refused, match="`x`: it requires a gradient"):
+        add_one(gpu, x)
+
+
 def test_a_gpus_array_is_refused_on_the_cpu_device(gpu):
     x = cupy.zeros(1, np.float32)
     for given in (x, by_interface(x)):

@@ -95,3 +95,53 @@ def test_a_bad_job_fails_alone_and_files_are_kept(tmp_path, monkeypatch):
 def test_a_bad_policy_stops_the_map():
     with pytest.raises(warpcell.Refused, match="bad-policy"):
         list(warpcell.ray.map([{"id": 0}], device="cpu", policy={"timeuot": 1}))
+
+
+def makes(number):
+    plugin = PLUGINS / "borrower.wasm"
+    return {"id": number, "plugin": plugin, "entry": "makes", "params": {"len": 1}}
+
+
+def test_no_job_waits_for_a_cpu_that_another_holds():
+    @ray.remote(num_cpus=1)
+    class Squatter:
+        def sit(self):
+            return True
+
+    squatter = Squatter.remote()
+    assert ray.get(squatter.sit.remote())
+    try:
+        verdicts = warpcell.ray.map(map(makes, range(4)), device="cpu", policy=POLICY)
+        assert sorted((it["id"], it["status"]) for it in verdicts) == [(n, "ok") for n in range(4)]
+    finally:
+        ray.kill(squatter)
+
+
+def test_an_actor_that_ray_kills_for_memory_costs_only_its_job(monkeypatch):
+    get = ray.get
+
+    def get_or_run_out(reply):
+        result = get(reply)
+        if isinstance(result, tuple) and result[0]["id"] == 1:
+            raise ray.exceptions.OutOfMemoryError("the node is low on memory")
+        return result
+
+    monkeypatch.setattr(ray, "get", get_or_run_out)
+    verdicts = warpcell.ray.map(map(makes, range(3)), device="cpu", policy=POLICY)
+    assert {it["id"]: it.get("code") for it in verdicts} == {0: None, 1: "worker-lost", 2: None}
+
+
+def test_ids_text_and_archives_travel_whole(tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.ones(2, np.float32), other=np.arange(3))
+    job = {
+        "id": 10**22 + 1,
+        "plugin": PLUGINS / "conformance.wasm",
+        "entry": "echo",
+        "params": {"text": "@0@/_a.npz \x01"},
+        "inputs": {"x": f"{tmp_path}/a.npz:x"},
+        "outputs": {"x": f"{tmp_path}/a.npz:copy"},
+    }
+    (verdict,) = warpcell.ray.map([job], device="cpu", policy=POLICY)
+    assert (verdict["id"], verdict["values"]["text"]) == (job["id"], job["params"]["text"])
+    saved = {name: array.tolist() for name, array in np.load(tmp_path / "a.npz").items()}
+    assert saved == {"x": [1, 1], "other": [0, 1, 2], "copy": [1, 1]}

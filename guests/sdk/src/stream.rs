@@ -112,7 +112,9 @@ impl Stream {
     pub fn launch(&self, kernel: &Kernel, geometry: Geometry, arguments: impl Arguments) -> Result {
         arguments
             .with_lowered(|lowered| crate::lowered::launch(&self.0, &kernel.0, geometry, lowered))
-            .unwrap_or_else(|| arguments.with_raw(|raw| self.0.launch(&kernel.0, geometry.raw(), raw)))
+            .unwrap_or_else(|| {
+                arguments.with_raw(|raw| self.0.launch(&kernel.0, geometry.raw(), raw))
+            })
             .map_err(Error)
     }
 

@@ -291,6 +291,9 @@ impl Scope {
         let code = self
             .charge(|quotas| &quotas.code, on_device.code_bytes())
             .map_err(|error| self.end(error))?;
+        // A GPU compiles this kernel when it next finishes a launch that might wait for it, so no earlier launch may
+        // be repeated in that one's place.
+        self.queues.close_batches()?;
         let prepared = Prepared { id: self.new_id(), on_device, _code: Arc::new(code) };
         module.0.prepared.lock().insert(index, prepared.clone());
         Ok(prepared)

@@ -202,6 +202,7 @@ impl Queues {
     }
 
     /// The launches that are held with this keeper among the last `count` things of a queue's open batch, newest first.
+    /// A full batch has none, so that a long loop has its code chosen anew for each batch.
     pub fn last_launches<'a>(
         &'a self,
         id: u64,
@@ -209,7 +210,7 @@ impl Queues {
         keeper: &'a (dyn Send + Sync),
     ) -> impl Iterator<Item = &'a Arc<dyn Launch>> {
         let batch = self.find(id).and_then(|index| self.queues[index].open.as_ref());
-        let held = batch.map_or(&[][..], |batch| &batch.held);
+        let held = batch.filter(|batch| !self.is_full(batch)).map_or(&[][..], |batch| &batch.held);
         held.iter().rev().take(count).filter_map(move |held| match held {
             Held::Op(Op::Launch(launch), Some(its)) if ptr::addr_eq(&**its, keeper) => Some(launch),
             _ => None,
@@ -307,8 +308,7 @@ impl Queues {
     /// Waits for room, and counts `weight` into the queue's open batch.
     fn admit(&mut self, index: usize, weight: u32) -> Result<Point> {
         let weight = weight.min(self.limit);
-        let batch_limit = self.limit.div_ceil(Self::BATCHES_IN_FLIGHT);
-        if self.queues[index].open.as_ref().is_some_and(|batch| batch.weight >= batch_limit) {
+        if self.queues[index].open.as_ref().is_some_and(|batch| self.is_full(batch)) {
             self.queues[index].close_batch()?;
             self.release_finished(index)?;
         }
@@ -325,10 +325,18 @@ impl Queues {
         Ok(Point { queue: queue.id, batch: batch.number })
     }
 
+    fn is_full(&self, batch: &Batch) -> bool {
+        batch.weight >= self.limit.div_ceil(Self::BATCHES_IN_FLIGHT)
+    }
+
+    pub fn close_batches(&mut self) -> Result<()> {
+        self.queues.iter_mut().try_for_each(Queue::close_batch)
+    }
+
     /// Waits for the oldest batch of any queue.
     fn finish_oldest(&mut self) -> Result<()> {
         if self.queues.iter().all(|queue| queue.closed.is_empty()) {
-            self.queues.iter_mut().try_for_each(Queue::close_batch)?;
+            self.close_batches()?;
         }
         let oldest = (0..self.queues.len())
             .filter_map(|index| Some((self.queues[index].closed.front()?.0.number, index)))

@@ -86,12 +86,13 @@ impl Checked {
     /// The accepted kernels as a GPU would get them, in one module. This is for reading: their names and
     /// parameters are the fence's, and may change in any release.
     pub fn fenced_ptx(&self) -> String {
-        let mut assembly = Assembly::default();
+        let (mut assembly, mut target) = (Assembly::default(), Target::like(&self.modules));
         for (kernel, reason) in Verified::each(&self.modules).zip(&self.reasons) {
             if let (Ok(kernel), None) = (kernel, reason) {
+                target = target.raised_for(&kernel);
                 assembly.add(&Fenced::new(Arc::new(kernel), &Variant::default()), true);
             }
         }
-        assembly.finish(Target::like(&self.modules))
+        assembly.finish(target)
     }
 }

@@ -34,13 +34,25 @@ run_tests() {
     return "$failed"
 }
 
+need() {
+    if ! test -e "$WARPCELL_BUNDLE/$2"; then
+        echo "this bundle lacks the part \`$1\`; pack it with: cargo xtask gpu-bundle $1" >&2
+        exit 2
+    fi
+}
+
 case ${1:-test} in
 test)
+    need test tests/end-to-end
     "$WARPCELL_BUNDLE/warpcell" info --device cuda >/dev/null
     run_tests "${@:2}"
     ;;
-bench) exec "$WARPCELL_BUNDLE/bench" "${@:2}" ;;
+bench)
+    need bench bench
+    exec "$WARPCELL_BUNDLE/bench" "${@:2}"
+    ;;
 python)
+    need python warpcell.whl
     cd "$WARPCELL_BUNDLE"
     python3 -m zipfile --extract warpcell.whl python
     PYTHONPATH=$PWD/python${PYTHONPATH:+:$PYTHONPATH} WARPCELL_PLUGINS=$PWD/plugins exec python3 -m pytest -rs tests/python "${@:2}"

@@ -1,4 +1,4 @@
-//! Packs what a GPU machine with no Rust needs to run the tests and the benchmark.
+//! Packs what a GPU machine with no Rust needs to run the tests and the benchmark: all of it, or only some parts.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,12 +12,18 @@ use crate::{cargo, guests, ports, python};
 
 const NAME: &str = "gpu-bundle";
 const MIB: u64 = 1 << 20;
-const SIZE_LIMIT: u64 = 50 * MIB;
+const SIZE_LIMIT: u64 = 60 * MIB;
+const PARTS: [&str; 3] = ["test", "bench", "python"];
 
-pub fn pack(project: &Project) -> Result<()> {
-    let contents = build_contents(project)?;
+/// A part has what `run.sh` needs for the command of that name. With none named, the bundle has all.
+pub fn pack(project: &Project, parts: &[&str]) -> Result<()> {
+    for part in parts {
+        ensure!(PARTS.contains(part), "`{part}` is not one of the parts: {}", PARTS.join(", "));
+    }
+    let contents = build_contents(project, if parts.is_empty() { &PARTS } else { parts })?;
     let folder = project.fresh_folder(NAME)?;
-    let archive = folder.with_extension("tar.gz");
+    let archive_name = [&[NAME], parts].concat().join("-") + ".tar.gz";
+    let archive = project.target.join(&archive_name);
     if archive.exists() {
         fs::remove_file(&archive)?;
     }
@@ -35,20 +41,22 @@ pub fn pack(project: &Project) -> Result<()> {
     let total = fs::metadata(&archive)?.len();
     ensure!(
         total <= SIZE_LIMIT,
-        "the bundle holds {}, over the limit of {}",
+        "the bundle holds {}, over the limit of {}; pack fewer of its parts: {}",
         mebibytes(total),
-        mebibytes(SIZE_LIMIT)
+        mebibytes(SIZE_LIMIT),
+        PARTS.join(", ")
     );
     println!(
-        "Packed {} in {}. On the GPU machine:\n  tar -xzf {NAME}.tar.gz && {NAME}/run.sh",
+        "Packed {} in {}. On the GPU machine:\n  tar -xzf {archive_name} && {NAME}/run.sh {}",
         mebibytes(total),
-        project.relative(&archive).display()
+        project.relative(&archive).display(),
+        parts.first().unwrap_or(&PARTS[0])
     );
     Ok(())
 }
 
 /// Each file's name in the bundle, and where it is now.
-fn build_contents(project: &Project) -> Result<Vec<(PathBuf, PathBuf)>> {
+fn build_contents(project: &Project, parts: &[&str]) -> Result<Vec<(PathBuf, PathBuf)>> {
     let mut plugins = guests::build(project)?;
     let artifacts = project.build_host(&["--bins", "--tests", "--examples"])?;
     let ports = ports::build(project, &cargo::executable(&artifacts, "bin", "warpcell")?)?;
@@ -56,17 +64,27 @@ fn build_contents(project: &Project) -> Result<Vec<(PathBuf, PathBuf)>> {
     plugins.extend(ports.into_iter().filter(|port| !port.ends_with("heat-python.wasm")));
     let script = project.root.join("host/xtask/bundle/run.sh");
     let mut contents = vec![("run.sh".into(), script)];
-    for (name, kind, target) in [
-        ("warpcell", "bin", "warpcell"),
-        ("bench", "bin", "bench"),
-        ("examples/filter_images", "example", "filter_images"),
-        ("tests/end-to-end", "test", "end-to-end"),
-        ("tests/device-cuda", "lib", "warpcell_device_cuda"),
+    for (needed_by, name, kind, target) in [
+        (&["test", "bench"][..], "warpcell", "bin", "warpcell"),
+        (&["bench"], "bench", "bin", "bench"),
+        (&["test"], "examples/filter_images", "example", "filter_images"),
+        (&["test"], "tests/end-to-end", "test", "end-to-end"),
+        (&["test"], "tests/device-cuda", "lib", "warpcell_device_cuda"),
     ] {
-        contents.push((name.into(), cargo::executable(&artifacts, kind, target)?));
+        if needed_by.iter().any(|part| parts.contains(part)) {
+            contents.push((name.into(), cargo::executable(&artifacts, kind, target)?));
+        }
     }
-    if python::has_tools() {
-        contents.push(("warpcell.whl".into(), python::build_wheel(project)?));
+    if parts.contains(&"python") {
+        if python::has_tools() {
+            contents.push(("warpcell.whl".into(), python::build_wheel(project)?));
+        } else {
+            ensure!(
+                parts.len() == PARTS.len(),
+                "the part `python` needs: {}",
+                python::HOW_TO_GET_TOOLS
+            );
+        }
     }
     for folder in
         ["tests/python", "tests/releases/1.0.0", "tests/releases/1.0.0/wit", "host/python/examples"]

@@ -30,7 +30,8 @@ Tasks:
   ports           Build the ports of heat to C and Python there too
   kernels         Compile each NAME.cu to NAME.ptx beside it (needs nvcc)
   installs        Install from Git, from crates and from the wheel, and run a plugin with each
-  gpu-bundle      Pack the command, plugins and tests for a GPU machine with no Rust";
+  gpu-bundle [PART]...
+                  Pack for a GPU machine with no Rust: test, bench, python, or by default all";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args_os()
@@ -57,7 +58,7 @@ fn run_task(arguments: &[&str]) -> Result<()> {
         ["ports"] => ports::build(&project, &project.build_cli()?).map(drop),
         ["installs"] => installs::check(&project),
         ["kernels"] => kernels::compile_all(&project),
-        ["gpu-bundle"] => bundle::pack(&project),
+        ["gpu-bundle", parts @ ..] => bundle::pack(&project, parts),
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())

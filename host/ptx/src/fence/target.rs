@@ -61,6 +61,13 @@ impl Target {
                 .min(Self::NEWEST_ARCHITECTURE),
         }
     }
+
+    /// The same or a later target, which has each of the kernel's instructions whatever its module declares.
+    pub fn raised_for(self, kernel: &Verified) -> Target {
+        let architecture = self.architecture.max(kernel.oldest_architecture());
+        let versions = kernel.first_needs().0.iter().map(|(need, _)| need.version_on(architecture));
+        Target { version: versions.fold(self.version, Ord::max), architecture }
+    }
 }
 
 /// Each distinct [`Need`] of a flat function, with the index of the first instruction that has it, in the order

@@ -74,7 +74,7 @@ pub(crate) fn kernel(module: &Module, index: usize, effort: &mut Effort) -> Resu
         let variables: u64 =
             variables.map(|it| it.name.len() as u64 + limits::INSTRUCTION_EFFORT).sum();
         effort.spend(header.line, text_bytes + header.name.len() as u64 + variables)?;
-        let function = function::build(module, id)?;
+        let function = function::build(module, id, effort)?;
         Ok(Outline::of(built.entry(id).or_insert(function)))
     })?;
     Ok(Kernel { functions: order.iter().filter_map(|id| built.remove(id)).collect() })

@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 
+use super::calls::Effort;
 use super::lower::Output;
 use super::scope::{Label, Scopes};
 use super::{Function, Instruction, Location, Opcode, Operand, ScopedVariable, Value};
@@ -27,7 +28,7 @@ pub(super) struct Branch<'a> {
     pub label: &'a str,
 }
 
-pub(super) fn build(module: &Module, id: u32) -> Result<Function, Error> {
+pub(super) fn build(module: &Module, id: u32, effort: &mut Effort) -> Result<Function, Error> {
     let header = &module.syntax.functions[id as usize];
     let Some(body) = &header.body else {
         return Err(Error::new(header.line, format!("{} is not defined", quote(&header.name))));
@@ -63,7 +64,7 @@ pub(super) fn build(module: &Module, id: u32) -> Result<Function, Error> {
     for variable in header.params.iter().chain(&header.returns) {
         builder.declare(&variable.name, variable.clone())?;
     }
-    builder.read()?;
+    builder.read(effort)?;
     builder.close_scope();
     builder.resolve_branches()?;
     builder.function.registers = builder.scopes.register_types;
@@ -90,7 +91,7 @@ impl<'a> Builder<'a> {
         self.function.instructions.len() as u32
     }
 
-    fn read(&mut self) -> Result<(), Error> {
+    fn read(&mut self, effort: &mut Effort) -> Result<(), Error> {
         let mut cursor = Cursor::resume(&self.module.text, self.body.start);
         let mut reader = BodyReader::default();
         loop {
@@ -136,6 +137,9 @@ impl<'a> Builder<'a> {
                         .instruction(&mut cursor, line, guard, opcode)
                         .map_err(|error| error.at(self.module, self.location))?;
                     self.append(instruction)?;
+                    // The text was charged for one instruction, and several may stand in for it.
+                    let added = u64::from(self.next_index() - next).saturating_sub(1);
+                    effort.spend(line, added * limits::INSTRUCTION_EFFORT)?;
                 }
             }
         }
