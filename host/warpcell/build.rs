@@ -1,5 +1,5 @@
 //! Writes the WIT from which the host's bindings are generated. It is the contract without the few functions that
-//! `src/wasm/bindings/in_place.rs` binds by hand, so that each function has exactly one binding.
+//! are bound by hand in `src/wasm/bindings`, so that each function has exactly one binding.
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -8,22 +8,27 @@ use std::{env, fs};
 use wit_component::WitPrinter;
 use wit_parser::Resolve;
 
-/// The functions of the interface `streams` that are bound by hand.
-const BY_HAND: [&str; 2] = ["[method]stream.upload", "[method]stream.download"];
+/// The functions that are bound by hand, each after its interface.
+const BY_HAND: [(&str, &str); 3] = [
+    ("streams", "[method]stream.upload"),
+    ("streams", "[method]stream.download"),
+    ("keys", "launch"),
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=wit");
     let mut resolve = Resolve::new();
     let (package, _) = resolve.push_dir("wit")?;
-    let interface = |name: &str| resolve.packages[package].interfaces[name];
-    let (streams, tests) = (interface("streams"), interface("tests"));
+    let interfaces = resolve.packages[package].interfaces.clone();
     // The host's own code takes these names from here, since they hold the package's version.
-    for (variable, interface) in [("WIT_STREAMS", streams), ("WIT_TESTS", tests)] {
-        let name = resolve.id_of(interface).ok_or("an interface has no name")?;
+    for (variable, interface) in
+        [("WIT_KEYS", "keys"), ("WIT_STREAMS", "streams"), ("WIT_TESTS", "tests")]
+    {
+        let name = resolve.id_of(interfaces[interface]).ok_or("an interface has no name")?;
         println!("cargo::rustc-env={variable}={name}");
     }
-    for function in BY_HAND {
-        let removed = resolve.interfaces[streams].functions.shift_remove(function);
+    for (interface, function) in BY_HAND {
+        let removed = resolve.interfaces[interfaces[interface]].functions.shift_remove(function);
         removed.ok_or_else(|| format!("the WIT has no `{function}`"))?;
     }
 

@@ -4,6 +4,7 @@ use std::ops::{Bound, RangeBounds};
 
 use bytemuck::Pod;
 
+use crate::keyed::Keyed;
 use crate::stream::{read_in_pieces, write_in_pieces};
 use crate::{Error, Result, ensure, wit};
 
@@ -12,7 +13,7 @@ use crate::{Error, Result, ensure, wit};
 ///
 /// Lengths are `u64`, since a buffer can be larger than the plugin's own address space.
 pub struct Buffer<T = u8> {
-    pub(crate) raw: wit::memory::Buffer,
+    pub(crate) raw: Keyed<wit::memory::Buffer>,
     element: PhantomData<T>,
 }
 
@@ -24,7 +25,7 @@ pub(crate) fn byte_count<T>(elements: u64) -> u64 {
 impl<T: Pod> Buffer<T> {
     pub(crate) fn new(raw: Result<wit::memory::Buffer, wit::errors::Error>) -> Result<Self> {
         const { assert!(size_of::<T>() > 0, "an element has at least one byte") };
-        Ok(Self { raw: raw.map_err(Error)?, element: PhantomData })
+        Ok(Self { raw: Keyed::new(raw.map_err(Error)?), element: PhantomData })
     }
 
     /// The number of elements.

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use crate::keyed::Keyed;
 use crate::{Arguments, Buffer, Error, Geometry, Kernel, NodeInfo, Result, Stream, wit};
 
 /// Names a node of a graph.
@@ -36,7 +37,7 @@ impl Graph {
     /// A stream whose operations become a chain of nodes that starts after `after`.
     pub fn record(&self, after: &[Node]) -> Result<Stream> {
         let after: Vec<u64> = after.iter().map(|node| node.0).collect();
-        self.0.record(&after).map(Stream).map_err(Error)
+        self.0.record(&after).map(Keyed::new).map(Stream).map_err(Error)
     }
 
     /// Adds what `work` does after the nodes `after`, and gives the last node that it made.

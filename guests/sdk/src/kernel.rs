@@ -1,6 +1,6 @@
 use bytemuck::Pod;
 
-use crate::lowered::Lowered;
+use crate::keyed::{Keyed, Word};
 use crate::wit::kernels as raw;
 use crate::{Buffer, Element, Error, Result};
 
@@ -30,17 +30,17 @@ impl Module {
 
     /// Finds a kernel by name. It keeps the module alive.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        self.0.kernel(name).map(Kernel).map_err(Error)
+        self.0.kernel(name).map(Keyed::new).map(Kernel).map_err(Error)
     }
 }
 
 /// A kernel, ready to launch.
-pub struct Kernel(pub(crate) raw::Kernel);
+pub struct Kernel(pub(crate) Keyed<raw::Kernel>);
 
 impl Kernel {
     /// A kernel that the application offers.
     pub fn offered(name: &str) -> Result<Self> {
-        raw::offered(name).map(Self).map_err(Error)
+        raw::offered(name).map(Keyed::new).map(Self).map_err(Error)
     }
 
     /// The names of all that it offers.
@@ -160,9 +160,9 @@ pub trait Argument {
     /// Converts it.
     fn to_raw(&self) -> raw::Argument<'_>;
 
-    /// The same with no allocation, for the kinds that can do without.
+    /// The same for the fastest way to launch, if it fits in a word.
     #[doc(hidden)]
-    fn lower(&self) -> Option<Lowered<'_>> {
+    fn to_word(&self) -> Option<Word> {
         None
     }
 }
@@ -176,8 +176,8 @@ impl<T: Pod> Argument for ByValue<T> {
         raw::Argument::Bytes(bytemuck::bytes_of(&self.0).to_vec())
     }
 
-    fn lower(&self) -> Option<Lowered<'_>> {
-        Some(Lowered::bytes(bytemuck::bytes_of(&self.0)))
+    fn to_word(&self) -> Option<Word> {
+        Word::of_bytes(bytemuck::bytes_of(&self.0))
     }
 }
 
@@ -186,8 +186,8 @@ impl<T: Element> Argument for T {
         raw::Argument::Bytes(bytemuck::bytes_of(self).to_vec())
     }
 
-    fn lower(&self) -> Option<Lowered<'_>> {
-        Some(Lowered::bytes(bytemuck::bytes_of(self)))
+    fn to_word(&self) -> Option<Word> {
+        Word::of_bytes(bytemuck::bytes_of(self))
     }
 }
 
@@ -196,8 +196,8 @@ impl<T> Argument for &Buffer<T> {
         raw::Argument::View(&self.raw)
     }
 
-    fn lower(&self) -> Option<Lowered<'_>> {
-        Some(Lowered::view(&self.raw))
+    fn to_word(&self) -> Option<Word> {
+        Some(Word::of_view(&self.raw))
     }
 }
 
@@ -206,8 +206,8 @@ impl<T> Argument for Option<&Buffer<T>> {
         self.as_ref().map_or_else(|| raw::Argument::Bytes(vec![0; 8]), Argument::to_raw)
     }
 
-    fn lower(&self) -> Option<Lowered<'_>> {
-        Some(self.map_or(Lowered::bytes(&[0; 8]), |buffer| Lowered::view(&buffer.raw)))
+    fn to_word(&self) -> Option<Word> {
+        self.as_ref().map_or(Word::of_bytes(&[0; 8]), Argument::to_word)
     }
 }
 
@@ -216,9 +216,9 @@ pub trait Arguments {
     /// Converts them for the length of one call.
     fn with_raw<R>(&self, call: impl FnOnce(&[raw::Argument<'_>]) -> R) -> R;
 
-    /// The same with no allocation, if every one of them can do without.
+    /// The same as words and their sizes, if every one of them fits in a word.
     #[doc(hidden)]
-    fn with_lowered<R>(&self, _call: impl FnOnce(&[Lowered<'_>]) -> R) -> Option<R> {
+    fn with_words<R>(&self, _call: impl FnOnce(&[u64], &[u8]) -> R) -> Option<R> {
         None
     }
 }
@@ -246,9 +246,10 @@ macro_rules! tuples {
             }
 
             #[expect(non_snake_case, reason = "the names of the types serve for the values")]
-            fn with_lowered<R>(&self, call: impl FnOnce(&[Lowered<'_>]) -> R) -> Option<R> {
+            fn with_words<R>(&self, call: impl FnOnce(&[u64], &[u8]) -> R) -> Option<R> {
                 let ($first, $($rest,)*) = self;
-                Some(call(&[$first.lower()?, $($rest.lower()?),*]))
+                let words = [$first.to_word()?, $($rest.to_word()?),*];
+                Some(call(&words.map(|word| word.bits), &words.map(|word| word.size)))
             }
         }
         tuples!($($rest)*);

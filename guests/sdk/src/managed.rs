@@ -30,7 +30,7 @@ impl<T> Buffer<T> {
 }
 
 fn views<'a, T: 'a>(buffers: impl IntoIterator<Item = &'a Buffer<T>>) -> Vec<&'a memory::Buffer> {
-    buffers.into_iter().map(|buffer| &buffer.raw).collect()
+    buffers.into_iter().map(|buffer| &*buffer.raw).collect()
 }
 
 /// For managed memory. A batch takes one location for all or one for each, and if any part of it is

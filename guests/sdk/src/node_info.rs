@@ -1,3 +1,4 @@
+use crate::keyed::Keyed;
 use crate::{
     Buffer, Error, Event, Geometry, Graph, Kernel, Location, Node, Rectangle, Result, wit,
 };
@@ -28,7 +29,7 @@ impl NodeInfo {
 
     /// A kernel node's kernel.
     pub fn kernel(&self) -> Result<Kernel> {
-        self.0.kernel().map(Kernel).map_err(Error)
+        self.0.kernel().map(Keyed::new).map(Kernel).map_err(Error)
     }
 
     /// A kernel node's size.

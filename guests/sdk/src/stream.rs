@@ -1,6 +1,7 @@
 use bytemuck::Pod;
 
 use crate::buffer::byte_count;
+use crate::keyed::Keyed;
 use crate::{
     Arguments, Buffer, Error, Event, Geometry, Kernel, Node, Result, ensure, landing, wit,
 };
@@ -11,22 +12,22 @@ const DOWNLOAD_BYTES: usize = 2 << 20;
 
 /// Runs operations in order, or, if it came from [`Graph::record`](crate::Graph::record), adds
 /// them to a graph.
-pub struct Stream(pub(crate) wit::streams::Stream);
+pub struct Stream(pub(crate) Keyed<wit::streams::Stream>);
 
 impl Stream {
     /// The stream on which a call's inputs are ready.
     pub fn main() -> Result<Self> {
-        wit::streams::Stream::main().map(Self).map_err(Error)
+        wit::streams::Stream::main().map(Keyed::new).map(Self).map_err(Error)
     }
 
     /// Another stream, whose work has no order with that of the others.
     pub fn new() -> Result<Self> {
-        wit::streams::Stream::create().map(Self).map_err(Error)
+        wit::streams::Stream::create().map(Keyed::new).map(Self).map_err(Error)
     }
 
     /// Another stream with a priority: 0 is the default, and lower numbers go first.
     pub fn with_priority(priority: i32) -> Result<Self> {
-        wit::streams::Stream::with_priority(priority).map(Self).map_err(Error)
+        wit::streams::Stream::with_priority(priority).map(Keyed::new).map(Self).map_err(Error)
     }
 
     /// Its priority, clamped to what the device has.
@@ -110,8 +111,13 @@ impl Stream {
 
     /// Launches a kernel, as in `stream.launch(&saxpy, Geometry::covering(n, 256), (&y, &x, n))`.
     pub fn launch(&self, kernel: &Kernel, geometry: Geometry, arguments: impl Arguments) -> Result {
+        let by_keys = |words: &[u64], sizes: &[u8]| {
+            let (on, kernel) =
+                (self.0.key(wit::keys::of_stream), kernel.0.key(wit::keys::of_kernel));
+            wit::keys::launch(on, kernel, geometry.raw(), words, sizes)
+        };
         arguments
-            .with_lowered(|lowered| crate::lowered::launch(&self.0, &kernel.0, geometry, lowered))
+            .with_words(by_keys)
             .unwrap_or_else(|| {
                 arguments.with_raw(|raw| self.0.launch(&kernel.0, geometry.raw(), raw))
             })

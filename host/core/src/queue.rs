@@ -43,7 +43,12 @@ pub(crate) type Keeper = Arc<dyn Send + Sync>;
 /// What must outlive a piece of queued work.
 #[expect(dead_code, reason = "these are only held, then dropped")]
 pub(crate) enum Held {
-    Op(Op, Option<Keeper>),
+    /// An operation, with what it counted against the queue, and what keeps its kernel.
+    Op {
+        op: Op,
+        weight: u32,
+        keeper: Option<Keeper>,
+    },
     Block(Arc<Block>),
     Shared(Keeper),
 }
@@ -59,6 +64,14 @@ struct Batch {
     progress: Option<(u64, u64)>,
     /// It is one kernel alone, which must end before a display's watchdog would end it.
     is_timed_kernel: bool,
+}
+
+/// A launch of an open batch, which can be queued once more as long as nothing else is queued first.
+pub(crate) struct Repeat {
+    queue: usize,
+    /// Its place among what the batch holds.
+    position: usize,
+    weight: u32,
 }
 
 struct Queue {
@@ -186,8 +199,9 @@ impl Queues {
     }
 
     fn submit_in_batch(&mut self, id: u64, op: Op, keeper: Option<Keeper>) -> Result<Point> {
-        self.run(id, op.weight(), Held::Op(op, keeper), |stream, held, watch| match held {
-            Held::Op(op, _) => stream.submit(op, watch),
+        let weight = op.weight();
+        self.run(id, weight, Held::Op { op, weight, keeper }, |stream, held, watch| match held {
+            Held::Op { op, .. } => stream.submit(op, watch),
             _ => Ok(()),
         })
     }
@@ -201,20 +215,42 @@ impl Queues {
         self.queues[index].close_batch().map(|()| point)
     }
 
-    /// The launches that are held with this keeper among the last `count` things of a queue's open batch, newest first.
-    /// A full batch has none, so that a long loop has its code chosen anew for each batch.
-    pub fn last_launches<'a>(
-        &'a self,
+    /// Finds a launch among the last `count` things of a queue's open batch that is held with this keeper, and that
+    /// the batch has room for once more. So a long loop still has its code chosen anew for each batch.
+    pub fn find_repeat(
+        &self,
         id: u64,
         count: usize,
-        keeper: &'a (dyn Send + Sync),
-    ) -> impl Iterator<Item = &'a Arc<dyn Launch>> {
-        let batch = self.find(id).and_then(|index| self.queues[index].open.as_ref());
-        let held = batch.filter(|batch| !self.is_full(batch)).map_or(&[][..], |batch| &batch.held);
-        held.iter().rev().take(count).filter_map(move |held| match held {
-            Held::Op(Op::Launch(launch), Some(its)) if ptr::addr_eq(&**its, keeper) => Some(launch),
-            _ => None,
-        })
+        keeper: &(dyn Send + Sync),
+        mut is_wanted: impl FnMut(&dyn Launch) -> bool,
+    ) -> Option<(Repeat, &Op)> {
+        let queue = self.find(id)?;
+        let batch = self.queues[queue]
+            .open
+            .as_ref()
+            .filter(|batch| !batch.ends_before_work && !self.is_full(batch))?;
+        let (repeat, op) = batch.held.iter().enumerate().rev().take(count).find_map(
+            |(position, held)| match held {
+                Held::Op { op: op @ Op::Launch(launch), weight, keeper: Some(its) }
+                    if ptr::addr_eq(&**its, keeper) && is_wanted(&**launch) =>
+                {
+                    Some((Repeat { queue, position, weight: *weight }, op))
+                }
+                _ => None,
+            },
+        )?;
+        (repeat.weight <= self.limit.saturating_sub(self.in_flight)).then_some((repeat, op))
+    }
+
+    /// Queues what was just found. Its batch holds all that it needs already.
+    pub fn repeat(&mut self, Repeat { queue, position, weight }: Repeat) -> Result<()> {
+        let Queue { stream, open, .. } = &mut self.queues[queue];
+        let lost = || error!(DeviceError, "the launch to repeat is no longer queued");
+        let batch = open.as_mut().ok_or_else(lost)?;
+        let Some(Held::Op { op, .. }) = batch.held.get(position) else { return Err(lost()) };
+        batch.weight += weight;
+        self.in_flight += weight;
+        stream.submit(op, &self.watch)
     }
 
     /// Queues an allocation with its zeroing, and tells when both are done.

@@ -1,8 +1,6 @@
 //! Launches that a loop asks for again. A finished launch never changes, so while an equal one is still queued on the
 //! same stream, that one is queued once more. All that was checked of it still holds, but that its buffers live.
 
-use std::sync::Arc;
-
 use warpcell_device::{CheckedLaunch, Geometry, Launch, Op, Result};
 
 use crate::argument::POINTER_BYTES;
@@ -61,25 +59,30 @@ impl Scope {
         // An application's guard must see every launch of its kernel, and the sanitizer every use of a buffer.
         if let (Target::Live(key), None, false) = (&stream.0, kernel.offer(), self.goes_stepwise())
         {
-            let earlier = self.queues.last_launches(*key.id, LOOK_BACK, kernel.as_keeper());
-            let is_equal =
-                |it: &&Arc<dyn Launch>| is_same(it.checked(), kernel, geometry, arguments);
-            let equal = earlier.take(CANDIDATES).find(is_equal).cloned();
-            if let Some(launch) = equal {
-                return self.queue_again(*key.id, kernel, Op::Launch(launch));
+            let mut compared = 0;
+            let is_equal = |earlier: &dyn Launch| {
+                compared += 1;
+                compared <= CANDIDATES && is_same(earlier.checked(), kernel, geometry, arguments)
+            };
+            // The queue already follows the zeroing of the launch's buffers, since it has the same launch.
+            if let Some((repeat, op)) =
+                self.queues.find_repeat(*key.id, LOOK_BACK, kernel.as_keeper(), is_equal)
+            {
+                let count = LaunchCount::of(op);
+                if self.observer.is_some() {
+                    self.observe_repeat(*key.id, kernel, op.clone())?;
+                }
+                self.count_launches(count);
+                return self.queues.repeat(repeat);
             }
         }
         self.enqueue(stream, Work::launch(self, kernel, geometry, arguments)?)
     }
 
-    /// The queue already follows the zeroing of the launch's buffers, since it has the same launch.
-    fn queue_again(&mut self, queue: u64, kernel: &Kernel, op: Op) -> Result<()> {
-        if self.observer.is_some() {
-            self.admit_launch()?;
-            let work = Work::new(op.clone(), Subject::Kernel(kernel.clone()), &[]);
-            self.note_step(queue, Step::Work(&work, &op, None));
-        }
-        self.count_launches(LaunchCount::of(&op));
-        self.queues.submit(queue, op, Some(kernel.clone().into_keeper())).map(drop)
+    fn observe_repeat(&mut self, queue: u64, kernel: &Kernel, op: Op) -> Result<()> {
+        self.admit_launch()?;
+        let work = Work::new(op.clone(), Subject::Kernel(kernel.clone()), &[]);
+        self.note_step(queue, Step::Work(&work, &op, None));
+        Ok(())
     }
 }

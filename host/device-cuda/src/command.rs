@@ -111,33 +111,44 @@ impl KernelCall {
 
     /// The pointers in the node's parameters are valid only inside `apply`.
     pub fn with_params<T>(&self, apply: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
-        const BUFFER_POINTER: usize = 1;
-        const BUFFER_SIZE: usize = 2;
-        let mut size = self.params.len();
-        // One buffer with its size: the driver cannot read more than there is.
-        let mut extra: [*mut c_void; 5] = [
-            ptr::without_provenance_mut(BUFFER_POINTER),
-            self.params.as_ptr().cast_mut().cast(),
-            ptr::without_provenance_mut(BUFFER_SIZE),
-            (&raw mut size).cast(),
-            ptr::null_mut(),
-        ];
-        let Geometry { grid, block, shared_bytes } = self.geometry;
-        apply(&sys::CUDA_KERNEL_NODE_PARAMS {
-            func: self.function.0,
-            gridDimX: grid[0],
-            gridDimY: grid[1],
-            gridDimZ: grid[2],
-            blockDimX: block[0],
-            blockDimY: block[1],
-            blockDimZ: block[2],
-            sharedMemBytes: shared_bytes,
-            kernelParams: ptr::null_mut(),
-            extra: if self.params.is_empty() { ptr::null_mut() } else { extra.as_mut_ptr() },
-            kern: ptr::null_mut(),
-            ctx: ptr::null_mut(),
-        })
+        with_node_params(self.function, self.geometry, &self.params, apply)
     }
+}
+
+/// Describes a launch as the driver does. The pointers in that are valid only inside `apply`.
+#[inline]
+pub(crate) fn with_node_params<T>(
+    function: Raw<sys::CUfunction>,
+    geometry: Geometry,
+    params: &[u8],
+    apply: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T,
+) -> T {
+    const BUFFER_POINTER: usize = 1;
+    const BUFFER_SIZE: usize = 2;
+    let mut size = params.len();
+    // One buffer with its size: the driver cannot read more than there is.
+    let mut extra: [*mut c_void; 5] = [
+        ptr::without_provenance_mut(BUFFER_POINTER),
+        params.as_ptr().cast_mut().cast(),
+        ptr::without_provenance_mut(BUFFER_SIZE),
+        (&raw mut size).cast(),
+        ptr::null_mut(),
+    ];
+    let Geometry { grid, block, shared_bytes } = geometry;
+    apply(&sys::CUDA_KERNEL_NODE_PARAMS {
+        func: function.0,
+        gridDimX: grid[0],
+        gridDimY: grid[1],
+        gridDimZ: grid[2],
+        blockDimX: block[0],
+        blockDimY: block[1],
+        blockDimZ: block[2],
+        sharedMemBytes: shared_bytes,
+        kernelParams: ptr::null_mut(),
+        extra: if params.is_empty() { ptr::null_mut() } else { extra.as_mut_ptr() },
+        kern: ptr::null_mut(),
+        ctx: ptr::null_mut(),
+    })
 }
 
 #[expect(clippy::large_enum_variant, reason = "the large one is the common one")]

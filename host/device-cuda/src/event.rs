@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::mem::transmute;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{self, CUevent, CUevent_flags, CUresult};
 use parking_lot::Mutex;
@@ -11,6 +11,9 @@ use warpcell_device::{Event, EventFlags, Result, Watch, downcast, error};
 
 use crate::driver::{self, Raw, attempt, call, get};
 use crate::gpu::Gpu;
+
+/// A wait first asks for this long without yielding, which is a system call that can outlast a small kernel.
+const TIGHT_SPIN: Duration = Duration::from_micros(50);
 
 /// Untimed events that no stream needs now.
 #[derive(Default)]
@@ -85,7 +88,15 @@ impl Event for CudaEvent {
         let _current = self.gpu.context.enter()?;
         match self.is_blocking {
             true => watch.poll_spinning(Duration::ZERO, || self.query()),
-            false => watch.poll(|| self.query()),
+            false => {
+                let since = Instant::now();
+                while since.elapsed() < TIGHT_SPIN {
+                    if self.query()? {
+                        return Ok(());
+                    }
+                }
+                watch.poll(|| self.query())
+            }
         }
     }
 

@@ -11,11 +11,12 @@ use warpcell_device::{
     Event, Executable, Kind, Memory, Op, Pattern, Result, Stream, View, Watch, downcast,
 };
 
-use crate::command::{Area, Command, KernelCall, Place, copy_params};
+use crate::command::{Area, Command, Place, copy_params, with_node_params};
 use crate::driver::{self, Raw, attempt, call, get};
 use crate::event::CudaEvent;
 use crate::gpu::{Current, Gpu};
 use crate::graph::CudaExecutable;
+use crate::launch::CudaLaunch;
 use crate::managed::Range;
 use crate::memory::Allocation;
 use crate::staging::Staging;
@@ -58,29 +59,23 @@ impl Lane {
         CudaEvent::mark(self.gpu, self.raw.0)
     }
 
-    pub fn launch(self, kernel: &KernelCall) -> Result<()> {
-        kernel.with_params(|k| {
-            let ([grid, block], stream) = (
-                [[k.gridDimX, k.gridDimY, k.gridDimZ], [k.blockDimX, k.blockDimY, k.blockDimZ]],
+    fn launch(self, k: &sys::CUDA_KERNEL_NODE_PARAMS) -> Result<()> {
+        // SAFETY: core checked the arguments, and holds all that they name until the kernel is done.
+        unsafe {
+            call!(cuLaunchKernel(
+                k.func,
+                k.gridDimX,
+                k.gridDimY,
+                k.gridDimZ,
+                k.blockDimX,
+                k.blockDimY,
+                k.blockDimZ,
+                k.sharedMemBytes,
                 self.raw.0,
-            );
-            // SAFETY: core checked the arguments, and holds all that they name until the kernel is done.
-            unsafe {
-                call!(cuLaunchKernel(
-                    k.func,
-                    grid[0],
-                    grid[1],
-                    grid[2],
-                    block[0],
-                    block[1],
-                    block[2],
-                    k.sharedMemBytes,
-                    stream,
-                    k.kernelParams,
-                    k.extra
-                ))
-            }
-        })
+                k.kernelParams,
+                k.extra
+            ))
+        }
     }
 
     pub fn issue(self, command: &Command) -> Result<()> {
@@ -89,7 +84,7 @@ impl Lane {
         unsafe {
             match command {
                 Command::Empty => Ok(()),
-                Command::Kernel(kernel) => self.launch(kernel),
+                Command::Kernel(kernel) => kernel.with_params(|params| self.launch(params)),
                 Command::Copy { target, source } if target.height == 1 => {
                     call!(cuMemcpyAsync(
                         target.address,
@@ -218,7 +213,13 @@ impl Stream for CudaStream {
         if let Op::Launch(launch) = op {
             // A launch on a stream of ours spoils no capture, so it is spared the calls that relax the mode.
             let _current = gpu.context.make_current()?;
-            return self.lane.launch(&KernelCall::new(launch.as_ref())?);
+            let launch = downcast::<CudaLaunch>(launch.as_ref() as &dyn Any)?;
+            return with_node_params(
+                launch.function(),
+                launch.geometry(),
+                launch.params(),
+                |params| self.lane.launch(params),
+            );
         }
         let _current = self.enter()?;
         match op {

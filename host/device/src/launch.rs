@@ -18,8 +18,9 @@ pub struct Geometry {
 impl Geometry {
     /// Its blocks, each counted once more for every 512 threads and 32 KiB of shared memory. Each of these
     /// takes an H200 about a nanosecond, even when it only starts and exits.
+    #[inline]
     pub fn weighted_blocks(&self, static_shared_bytes: u64) -> u128 {
-        let volume = |sizes: [u32; 3]| sizes.into_iter().map(u128::from).product::<u128>();
+        let volume = |[x, y, z]: [u32; 3]| u128::from(u64::from(x) * u64::from(y)) * u128::from(z);
         let shared = u128::from(static_shared_bytes) + u128::from(self.shared_bytes);
         volume(self.grid).saturating_mul(1 + volume(self.block) / 512 + (shared >> 15))
     }

@@ -143,6 +143,15 @@ impl Ticket {
     /// sources that are read differently.
     fn check(&mut self, py: Python<'_>) -> PyResult<Vec<(PathBuf, String)>> {
         let (written, sources) = self.job(py).map(|job| (job.written(), job.sources()))?;
+        // A file in the place of an output's folder is `bad-input` in a batch, but on Ray this code has been released.
+        if let Some(file) =
+            written.iter().filter_map(|it| it.path().parent()).find(|folder| folder.is_file())
+        {
+            return Err(raise_failure(
+                py,
+                Failure::not_found(format!("there is no folder {}", file.display())),
+            ));
+        }
         self.outputs = detached(py, || OutputFiles::check(written))?;
         Ok(sources.iter().map(|source| (source.path(), format!("{source:?}"))).collect())
     }

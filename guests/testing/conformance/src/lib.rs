@@ -3,6 +3,7 @@
 
 mod conditionals;
 mod graphs;
+mod keys;
 mod kinds;
 mod launches;
 mod lifetimes;
@@ -16,6 +17,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use conditionals::*;
 use graphs::*;
+use keys::*;
 use kinds::*;
 use launches::*;
 use lifetimes::*;
@@ -77,6 +79,7 @@ entries!(
     a_discard_shows_no_other_memory,
     a_struct_can_hold_pointers,
     a_table_grants_its_views,
+    a_key_reaches_only_a_live_handle_of_its_type,
     kernels_print,
     a_kernel_with_many_registers_takes_a_full_block,
     echo,

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::path::Path;
 
 use parking_lot::Mutex;
 use warpcell::{Array, Cancel};
@@ -30,6 +31,10 @@ impl Written {
         let stem = parts.path.file_stem().unwrap_or_default().to_string_lossy();
         let usual_member = Some(member.unwrap_or(&stem).into());
         Written { output: output.into(), file: file.clone(), parts, usual_member }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.parts.path
     }
 
     /// An output that goes back where it was read from.

@@ -8,6 +8,7 @@ mod graphs;
 mod handles;
 mod in_place;
 mod kernels;
+mod keys;
 mod managed;
 mod memory;
 mod node_info;
@@ -144,5 +145,6 @@ pub(crate) fn add_to_linker<T: 'static>(
     host: fn(&mut T) -> &mut Host,
 ) -> wasmtime::Result<()> {
     Plugin::add_to_linker::<_, HasSelf<Host>>(linker, host)?;
+    keys::add_to_linker(linker, host)?;
     in_place::add_to_linker(linker, host)
 }
