@@ -127,6 +127,10 @@ fn compare(
     expected: &Array,
     tolerance: Tolerance,
 ) -> Option<(f64, Mismatch)> {
+    // Equal bytes are the usual case for a large array, and far quicker to compare than numbers.
+    if actual == expected {
+        return None;
+    }
     let pairs =
         numbers(actual.dtype(), actual.bytes()).zip(numbers(expected.dtype(), expected.bytes()));
     let outside =
