@@ -9,10 +9,11 @@ use wit_component::WitPrinter;
 use wit_parser::Resolve;
 
 /// The functions that are bound by hand, each after its interface.
-const BY_HAND: [(&str, &str); 3] = [
+const BY_HAND: [(&str, &str); 4] = [
     ("streams", "[method]stream.upload"),
     ("streams", "[method]stream.download"),
     ("keys", "launch"),
+    ("addresses", "launch"),
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -21,9 +22,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (package, _) = resolve.push_dir("wit")?;
     let interfaces = resolve.packages[package].interfaces.clone();
     // The host's own code takes these names from here, since they hold the package's version.
-    for (variable, interface) in
-        [("WIT_KEYS", "keys"), ("WIT_STREAMS", "streams"), ("WIT_TESTS", "tests")]
-    {
+    for (variable, interface) in [
+        ("WIT_ADDRESSES", "addresses"),
+        ("WIT_KEYS", "keys"),
+        ("WIT_STREAMS", "streams"),
+        ("WIT_TESTS", "tests"),
+    ] {
         let name = resolve.id_of(interfaces[interface]).ok_or("an interface has no name")?;
         println!("cargo::rustc-env={variable}={name}");
     }

@@ -1,6 +1,7 @@
 //! End-to-end cases. One body runs on every device; where there is no GPU, its cases show as
 //! skipped.
 
+mod addresses;
 mod application;
 mod bad_files;
 mod batch;
@@ -107,6 +108,7 @@ fn main() -> ExitCode {
     }
     let mut suite = Suite { trials: Vec::new(), has_gpu: gpu.is_ok() };
     for add in [
+        addresses::add,
         application::add,
         bad_files::add,
         batch::add,

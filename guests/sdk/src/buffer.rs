@@ -102,6 +102,12 @@ impl<T: Pod> Buffer<T> {
         write_in_pieces(self, elements, |offset, piece| self.raw.write(offset, piece))
     }
 
+    /// The address of its first element, as kernels see it. From now on a
+    /// [launch by address](crate::Stream::launch_by_address) can reach this view, for as long as the allocation lives.
+    pub fn address(&self) -> Result<u64> {
+        wit::addresses::expose(&self.raw).map_err(Error)
+    }
+
     /// Frees the whole allocation, even if other views of it remain.
     pub fn free(self) -> Result {
         self.raw.free().map_err(Error)

@@ -2,7 +2,7 @@ use bytemuck::Pod;
 
 use crate::keyed::{Keyed, Word};
 use crate::wit::kernels as raw;
-use crate::{Buffer, Element, Error, Result};
+use crate::{Buffer, Element, Error, Result, wit};
 
 /// Loaded PTX.
 pub struct Module(pub(crate) raw::Module);
@@ -31,6 +31,12 @@ impl Module {
     /// Finds a kernel by name. It keeps the module alive.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         self.0.kernel(name).map(Keyed::new).map(Kernel).map_err(Error)
+    }
+
+    /// A view of a `__device__`, `__constant__` or `__managed__` variable, by its name in the PTX. It keeps the
+    /// module alive.
+    pub fn variable<T: Pod>(&self, name: &str) -> Result<Buffer<T>> {
+        Buffer::<u8>::new(wit::addresses::variable(&self.0, name))?.cast()
     }
 }
 

@@ -124,6 +124,18 @@ impl Stream {
             .map_err(Error)
     }
 
+    /// Launches a kernel whose pointers are [addresses](Buffer::address). `parameters` has the bytes of all of them,
+    /// each at [its offset](Kernel::parameter_offsets), with no padding after the last.
+    pub fn launch_by_address(
+        &self,
+        kernel: &Kernel,
+        geometry: Geometry,
+        parameters: &[u8],
+    ) -> Result {
+        let (on, kernel) = (self.0.key(wit::keys::of_stream), kernel.0.key(wit::keys::of_kernel));
+        wit::addresses::launch(on, kernel, geometry.raw(), parameters).map_err(Error)
+    }
+
     /// Makes `event` stand for the stream's work so far.
     pub fn record(&self, event: &Event) -> Result {
         self.0.record_event(&event.0).map_err(Error)

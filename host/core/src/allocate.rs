@@ -53,7 +53,7 @@ impl Scope {
                 Ok(Block::new(stream.allocate(kind, padded, watch)?, kind, padded, charge))
             })
         })?;
-        Ok((InUse { block, _counted: self.quotas.pool(kind).used.charge(padded)? }, ready))
+        Ok((InUse::new(block, self.quotas.pool(kind).used.charge(padded)?), ready))
     }
 
     pub fn free(&mut self, stream: &Stream, buffer: &Buffer) -> Result<()> {

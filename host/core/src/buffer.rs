@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use warpcell_device::{ALIGNMENT, Block, Error, Kind, Label, Result, View, ensure, error};
 
 use crate::Charge;
+use crate::address::Exposure;
 use crate::graph::GraphLife;
 use crate::queue::Point;
 use crate::table::Table;
@@ -19,9 +20,16 @@ pub(crate) struct Allocation {
     pub table: OnceLock<Table>,
     /// For a loan: whether an operation that may write it has been made.
     pub loan: Option<AtomicBool>,
+    /// It is a module's variable, whose memory stays the module's.
+    pub is_variable: bool,
 }
 
 impl Allocation {
+    fn new(id: u64, kind: Kind, life: Life) -> Self {
+        let label = Arc::new(Label::new(id));
+        Self { label, kind, life, table: OnceLock::new(), loan: None, is_variable: false }
+    }
+
     pub fn holds_memory(&self) -> bool {
         match &self.life {
             Life::Plain { block, .. } => block.lock().is_some(),
@@ -43,7 +51,15 @@ pub(crate) enum Life {
 /// A block, counted in its pool's `used` figure.
 pub(crate) struct InUse {
     pub block: Arc<Block>,
-    pub _counted: Charge,
+    _counted: Charge,
+    /// Set once a view of the allocation has been exposed.
+    pub exposure: Option<Exposure>,
+}
+
+impl InUse {
+    pub fn new(block: Arc<Block>, counted: Charge) -> Self {
+        Self { block, _counted: counted, exposure: None }
+    }
 }
 
 #[derive(Clone)]
@@ -56,21 +72,29 @@ pub struct Buffer {
 
 impl Buffer {
     pub(crate) fn new(id: u64, kind: Kind, size: u64, life: Life) -> Self {
-        let allocation = Allocation {
-            label: Arc::new(Label::new(id)),
-            kind,
-            life,
-            table: OnceLock::new(),
-            loan: None,
-        };
-        Self { allocation: Arc::new(allocation), offset: 0, size, writable: true }
+        Self::whole(Arc::new(Allocation::new(id, kind, life)), size)
+    }
+
+    /// A writable view of the first `size` bytes.
+    pub(crate) fn whole(allocation: Arc<Allocation>, size: u64) -> Self {
+        Self { allocation, offset: 0, size, writable: true }
+    }
+
+    /// The buffer that [gave](Self::for_reading) this view of the allocation.
+    pub(crate) fn of_view(allocation: Arc<Allocation>, view: &View) -> Self {
+        Self { allocation, offset: view.offset, size: view.size, writable: view.writable }
+    }
+
+    pub(crate) fn of_variable(id: u64, size: u64, life: Life) -> Self {
+        let allocation =
+            Allocation { is_variable: true, ..Allocation::new(id, Kind::Device, life) };
+        Self::whole(Arc::new(allocation), size)
     }
 
     /// To a plugin, every loan is like device memory.
     pub(crate) fn lent(id: u64, size: u64, writable: bool, life: Life) -> Self {
-        let (label, loan) = (Arc::new(Label::new(id)), Some(AtomicBool::new(false)));
-        let allocation =
-            Allocation { label, kind: Kind::Device, life, table: OnceLock::new(), loan };
+        let loan = Some(AtomicBool::new(false));
+        let allocation = Allocation { loan, ..Allocation::new(id, Kind::Device, life) };
         Self { allocation: Arc::new(allocation), offset: 0, size, writable }
     }
 
@@ -98,6 +122,7 @@ impl Buffer {
         match (self.graph_life(), &self.allocation.loan) {
             (Some(_), _) => "graph",
             (_, Some(_)) => "lent",
+            _ if self.allocation.is_variable => "variable",
             _ => self.kind().as_str(),
         }
     }
@@ -115,6 +140,21 @@ impl Buffer {
 
     pub fn set_label(&self, text: &str) {
         self.allocation.label.set(text);
+        self.with_exposure(|exposure| exposure.iter().for_each(Exposure::note_new_label));
+    }
+
+    /// Ties the exposure of its views to the allocation's life, if that has not been done.
+    pub(crate) fn keep_exposure(&self, make: impl FnOnce() -> Exposure) {
+        self.with_exposure(|exposure| _ = exposure.get_or_insert_with(make));
+    }
+
+    /// Does nothing for graph memory, or an allocation that has ended.
+    fn with_exposure(&self, visit: impl FnOnce(&mut Option<Exposure>)) {
+        if let Life::Plain { block, .. } = &self.allocation.life
+            && let Some(in_use) = &mut *block.lock()
+        {
+            visit(&mut in_use.exposure);
+        }
     }
 
     /// A graph's allocation has one whether it is live or not, so that nodes can be made from it.
@@ -164,6 +204,11 @@ impl Buffer {
             self.allocation.loan.is_none(),
             InvalidArgument,
             "{self} is lent, and cannot be freed"
+        );
+        ensure!(
+            !self.allocation.is_variable,
+            InvalidArgument,
+            "{self} is a module's variable, and cannot be freed"
         );
         self.for_writing()?;
         self.ready()?;

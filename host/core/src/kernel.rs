@@ -1,16 +1,18 @@
-//! Modules and their kernels.
+//! Modules, with their kernels and their variables.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use warpcell_device::{self as device, Admitted, Info, Result, ensure, error};
+use warpcell_device::{self as device, Admitted, Block, Info, Kind, Result, ensure, error};
 use warpcell_ptx::fence::Target;
+use warpcell_ptx::flat::PointerUse;
 use warpcell_ptx::{Signature, Verified};
 
+use crate::buffer::{Allocation, InUse, Life};
 use crate::library::Parsed;
-use crate::queue::Keeper;
-use crate::{Charge, Offer, Policy, Scope, Size, choices, find_kernel, quoted};
+use crate::queue::{Keeper, Point};
+use crate::{Buffer, Charge, Offer, Policy, Scope, Size, choices, find_kernel, quoted};
 
 /// Work on this much takes less time than starting a thread is worth.
 const QUICK_BYTES: u64 = 1 << 20;
@@ -27,6 +29,8 @@ struct Loaded {
     on_device: Arc<dyn device::Module>,
     /// By position in the PTX, so that a kernel is prepared once and keeps its id.
     prepared: Mutex<HashMap<usize, Prepared>>,
+    /// By position in the PTX, so that all views of a variable are of one allocation. That keeps the module.
+    variables: Mutex<HashMap<u32, Weak<Allocation>>>,
     /// The application's is the plugin's only for this one kernel.
     offer: Option<Arc<Offer>>,
     _charges: Vec<Charge>,
@@ -36,6 +40,7 @@ struct Loaded {
 struct Prepared {
     id: u64,
     on_device: Arc<dyn device::Kernel>,
+    pointer_use: Arc<PointerUse>,
     _code: Arc<Charge>,
 }
 
@@ -88,6 +93,10 @@ impl Kernel {
 
     pub fn signature(&self) -> &Signature {
         &self.0.module.0.parsed.ptx.kernels()[self.0.index]
+    }
+
+    pub(crate) fn pointer_use(&self) -> &PointerUse {
+        &self.0.prepared.pointer_use
     }
 
     pub fn max_threads_per_block(&self) -> u32 {
@@ -190,6 +199,7 @@ impl Scope {
             Some(trusted) => Prepared {
                 id: self.new_id(),
                 on_device: trusted.on_device.clone(),
+                pointer_use: Arc::new(PointerUse::UNKNOWN),
                 _code: Arc::new(self.quotas.code.charge(0)?),
             },
             None => self.prepare(&module, index)?,
@@ -216,6 +226,7 @@ impl Scope {
             parsed,
             on_device,
             prepared: Mutex::default(),
+            variables: Mutex::default(),
             offer,
             _charges: charges,
         })))
@@ -231,6 +242,32 @@ impl Scope {
                 .map_err(|error| error.context(format_args!("kernel {}", quoted(name))))?,
         };
         Ok(Kernel(Arc::new(Placed { module: module.clone(), index, prepared })))
+    }
+
+    /// A writable view of a `.global` or `.const` variable.
+    pub fn variable(&mut self, module: &Module, name: &str) -> Result<Buffer> {
+        let ptx = &module.0.parsed.ptx;
+        let all = (0..).zip(ptx.variables());
+        let stored = all.filter(|(index, _)| ptx.statics().offset(*index).is_some());
+        let (index, variable) =
+            stored.clone().find(|(_, it)| it.name == name).ok_or_else(|| {
+                let hint = choices(name, stored.map(|(_, it)| it.name.as_str()));
+                error!(NotFound, "the module has no variable {}; {hint}", quoted(name))
+            })?;
+        if let Some(known) = module.0.variables.lock().get(&index).and_then(Weak::upgrade) {
+            return Ok(Buffer::whole(known, variable.size));
+        }
+        let (on_device, is_trusted) = (module.0.on_device.clone(), self.policy.trust_kernels);
+        let memory = self.watch().offload(move || on_device.variable(index, is_trusted))?;
+        // The memory is the module's and is charged with it, so whatever uses the block must keep the module.
+        let mut block = Block::new(memory, Kind::Device, variable.size, module.clone());
+        block.is_lent = true;
+        let in_use = InUse::new(Arc::new(block), self.quotas.device.used.charge(0)?);
+        let life = Life::Plain { block: Mutex::new(Some(in_use)), ready: Point::REACHED };
+        let buffer = Buffer::of_variable(self.new_id(), variable.size, life);
+        buffer.set_label(name);
+        module.0.variables.lock().insert(index, Arc::downgrade(&buffer.allocation));
+        Ok(buffer)
     }
 
     pub fn kernel_attribute(&self, kernel: &Kernel, name: &str) -> Option<u64> {
@@ -259,16 +296,18 @@ impl Scope {
         let (parsed, loaded, policy) =
             (module.0.parsed.clone(), module.0.on_device.clone(), self.policy.clone());
         let target = self.info().target();
-        let on_device = match parsed.find(index) {
+        let (on_device, pointer_use) = match parsed.find(index) {
             Some(known) if loaded.is_ready(&known) => {
                 check_target(&known.kernel, target)?;
-                loaded.kernel(Admitted::Verified(known), policy.local_bytes)?
+                let pointer_use = known.pointer_use.clone();
+                (loaded.kernel(Admitted::Verified(known), policy.local_bytes)?, pointer_use)
             }
             known => {
                 let library = self.library.clone();
                 self.watch().offload(move || {
                     if policy.trust_kernels {
-                        return loaded.kernel(Admitted::Trusted(index), policy.local_bytes);
+                        let kernel = loaded.kernel(Admitted::Trusted(index), policy.local_bytes)?;
+                        return Ok((kernel, Arc::new(PointerUse::UNKNOWN)));
                     }
                     let vetted = known.clone().map_or_else(|| parsed.verify(index), Ok)?;
                     check_target(&vetted.kernel, target)?;
@@ -276,9 +315,9 @@ impl Scope {
                         loaded.kernel(Admitted::Verified(vetted.clone()), policy.local_bytes)?;
                     if known.is_none() {
                         library.grow(vetted.kernel.bytes() + kernel.code_bytes());
-                        parsed.keep(index, vetted);
+                        parsed.keep(index, vetted.clone());
                     }
-                    Ok(kernel)
+                    Ok((kernel, vetted.pointer_use.clone()))
                 })?
             }
         };
@@ -294,7 +333,8 @@ impl Scope {
         // A GPU compiles this kernel when it next finishes a launch that might wait for it, so no earlier launch may
         // be repeated in that one's place.
         self.queues.close_batches()?;
-        let prepared = Prepared { id: self.new_id(), on_device, _code: Arc::new(code) };
+        let prepared =
+            Prepared { id: self.new_id(), on_device, pointer_use, _code: Arc::new(code) };
         module.0.prepared.lock().insert(index, prepared.clone());
         Ok(prepared)
     }

@@ -1,10 +1,8 @@
 //! Checks a launch against the device, the policy and the kernel's own signature.
 
-use std::sync::Arc;
-
 use smallvec::SmallVec;
 use warpcell_device::{
-    CheckedLaunch, Error, Geometry, GrantedView, Info, Latitude, Launch, Op, Result, ensure,
+    CheckedLaunch, Error, Geometry, GrantedView, Info, Latitude, Op, Result, ensure,
 };
 
 use crate::argument::POINTER_BYTES;
@@ -19,19 +17,23 @@ impl Work {
         geometry: Geometry,
         arguments: &[Argument<'_>],
     ) -> Result<Self> {
-        let in_kernel =
-            |error: Error| error.context(format_args!("kernel {}", quoted(kernel.name())));
+        let in_kernel = in_kernel(kernel);
         check_geometry(scope, kernel, geometry).map_err(in_kernel)?;
         if let Some(offer) = kernel.offer() {
             offer.admit(geometry, arguments).map_err(in_kernel)?;
         }
         let mut buffers = SmallVec::new();
-        let launch = finish(scope, kernel, geometry, arguments, &mut buffers).map_err(in_kernel)?;
-        Ok(Work { op: Op::Launch(launch), buffers, subject: Subject::Kernel(kernel.clone()) })
+        let launch = lay_out(kernel, geometry, arguments, &mut buffers).map_err(in_kernel)?;
+        finish(scope, kernel, launch, buffers).map_err(in_kernel)
     }
 }
 
-fn check_geometry(scope: &Scope, kernel: &Kernel, geometry: Geometry) -> Result<()> {
+/// Puts the kernel's name before an error.
+pub(crate) fn in_kernel(kernel: &Kernel) -> impl Fn(Error) -> Error + Copy {
+    |error| error.context(format_args!("kernel {}", quoted(kernel.name())))
+}
+
+pub(crate) fn check_geometry(scope: &Scope, kernel: &Kernel, geometry: Geometry) -> Result<()> {
     let Geometry { grid, block, shared_bytes } = geometry;
     let Info { max_grid, max_block, .. } = *scope.info();
     for (what, sizes, limits) in [("grid", grid, max_grid), ("block", block, max_block)] {
@@ -65,14 +67,13 @@ fn check_geometry(scope: &Scope, kernel: &Kernel, geometry: Geometry) -> Result<
     Ok(())
 }
 
-/// Lays the arguments out, and has the device finish the launch. `buffers` gets one for each of its views.
-fn finish(
-    scope: &Scope,
+/// Lays the arguments out. `buffers` gets one for each of the launch's views.
+fn lay_out(
     kernel: &Kernel,
     geometry: Geometry,
     arguments: &[Argument<'_>],
     buffers: &mut SmallVec<[Buffer; 4]>,
-) -> Result<Arc<dyn Launch>> {
+) -> Result<CheckedLaunch> {
     let signature = kernel.signature();
     ensure!(
         arguments.len() == signature.params.len(),
@@ -88,6 +89,7 @@ fn finish(
         params,
         views: SmallVec::new(),
         directories: Vec::new(),
+        by_address: None,
     };
     for (index, (param, argument)) in signature.params.iter().zip(arguments).enumerate() {
         let (size, what) = match argument {
@@ -123,14 +125,25 @@ fn finish(
             }
         }
     }
-    grant_tables(&mut launch, buffers)?;
+    grant_tables(&mut launch, buffers).map(|()| launch)
+}
+
+/// Has the device finish a launch. `buffers` are those that must be ready and alive when it runs, and start with
+/// one for each of its views.
+pub(crate) fn finish(
+    scope: &Scope,
+    kernel: &Kernel,
+    launch: CheckedLaunch,
+    buffers: SmallVec<[Buffer; 4]>,
+) -> Result<Work> {
     buffers.iter().for_each(Buffer::note_write);
     let latitude = match (scope.policy.use_proofs, scope.prepares || !scope.library.is_prepared()) {
         (false, _) => Latitude::NoProofs,
         (true, false) => Latitude::ReadyCode,
         (true, true) => Latitude::MayCompile,
     };
-    kernel.on_device().finish(launch, latitude, scope.watch())
+    let launch = kernel.on_device().finish(launch, latitude, scope.watch())?;
+    Ok(Work { op: Op::Launch(launch), buffers, subject: Subject::Kernel(kernel.clone()) })
 }
 
 /// Grants the members of the pointer tables among the arguments. Each buffer keeps the position of its view.

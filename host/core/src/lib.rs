@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod address;
 mod allocate;
 mod argument;
 mod buffer;

@@ -57,7 +57,7 @@ impl Scope {
         let owner = Arc::new(Mutex::new(Some(Box::new(owner) as Box<dyn Send>)));
         let mut block = Block::new(memory, kind, size, owner.clone());
         block.is_lent = true;
-        let in_use = InUse { block: Arc::new(block), _counted: self.quotas.device.used.charge(0)? };
+        let in_use = InUse::new(Arc::new(block), self.quotas.device.used.charge(0)?);
         self.add_loan(name, in_use, size, writable, Some(owner)).map(Some)
     }
 
@@ -66,8 +66,7 @@ impl Scope {
         let (stream, size) = (self.main_stream(), bytes.len() as u64);
         let copy = self.allocate(&stream, Kind::Device, size)?;
         self.upload(&stream, &copy, 0, bytes)?;
-        let in_use =
-            InUse { block: copy.block()?, _counted: self.quotas.device.used.charge(size)? };
+        let in_use = InUse::new(copy.block()?, self.quotas.device.used.charge(size)?);
         self.add_loan(name, in_use, size, writable, None)
     }
 
@@ -137,7 +136,12 @@ fn take_block(buffer: Buffer) -> Result<Block, Buffer> {
     let Life::Plain { block, .. } = &buffer.allocation.life else { return Err(buffer) };
     let is_alone = Arc::strong_count(&buffer.allocation) == 1
         && buffer.table().is_none()
-        && buffer.allocation.loan.is_none();
+        && buffer.allocation.loan.is_none()
+        && !buffer.allocation.is_variable;
+    if is_alone && let Some(in_use) = &mut *block.lock() {
+        // The allocation ends here either way, and the map of addresses must not count as a holder of its block.
+        in_use.exposure = None;
+    }
     // A small view must not make the caller hold a large block.
     let is_whole = |block: &Block| {
         buffer.offset() == 0 && block.size - buffer.size() <= block.kind.granularity()

@@ -32,6 +32,9 @@ pub(crate) struct Point {
 }
 
 impl Point {
+    /// A point that nothing need wait for, since no queue has its id.
+    pub const REACHED: Self = Self { queue: 0, batch: 0 };
+
     pub fn shares_queue(self, other: Self) -> bool {
         self.queue == other.queue
     }

@@ -23,7 +23,11 @@ fn is_same(
     arguments: &[Argument<'_>],
 ) -> bool {
     let params = &kernel.signature().params;
-    if earlier.geometry != geometry || arguments.len() != params.len() {
+    // A launch by address may have views that no argument names.
+    if earlier.by_address.is_some()
+        || earlier.geometry != geometry
+        || arguments.len() != params.len()
+    {
         return false;
     }
     let mut views = earlier.views.iter();
@@ -56,27 +60,44 @@ impl Scope {
         geometry: Geometry,
         arguments: &[Argument<'_>],
     ) -> Result<()> {
-        // An application's guard must see every launch of its kernel, and the sanitizer every use of a buffer.
-        if let (Target::Live(key), None, false) = (&stream.0, kernel.offer(), self.goes_stepwise())
+        if self
+            .try_repeat(stream, kernel, |earlier| is_same(earlier, kernel, geometry, arguments))?
         {
-            let mut compared = 0;
-            let is_equal = |earlier: &dyn Launch| {
-                compared += 1;
-                compared <= CANDIDATES && is_same(earlier.checked(), kernel, geometry, arguments)
-            };
-            // The queue already follows the zeroing of the launch's buffers, since it has the same launch.
-            if let Some((repeat, op)) =
-                self.queues.find_repeat(*key.id, LOOK_BACK, kernel.as_keeper(), is_equal)
-            {
-                let count = LaunchCount::of(op);
-                if self.observer.is_some() {
-                    self.observe_repeat(*key.id, kernel, op.clone())?;
-                }
-                self.count_launches(count);
-                return self.queues.repeat(repeat);
-            }
+            return Ok(());
         }
         self.enqueue(stream, Work::launch(self, kernel, geometry, arguments)?)
+    }
+
+    /// Queues a recent launch of the kernel once more if `is_same` holds of it, and says whether it did.
+    #[inline]
+    pub(crate) fn try_repeat(
+        &mut self,
+        stream: &Stream,
+        kernel: &Kernel,
+        is_same: impl Fn(&CheckedLaunch) -> bool,
+    ) -> Result<bool> {
+        // An application's guard must see every launch of its kernel, and the sanitizer every use of a buffer.
+        let (Target::Live(key), None, false) = (&stream.0, kernel.offer(), self.goes_stepwise())
+        else {
+            return Ok(false);
+        };
+        let mut compared = 0;
+        let is_equal = |earlier: &dyn Launch| {
+            compared += 1;
+            compared <= CANDIDATES && is_same(earlier.checked())
+        };
+        // The queue already follows the zeroing of the launch's buffers, since it has the same launch.
+        let Some((repeat, op)) =
+            self.queues.find_repeat(*key.id, LOOK_BACK, kernel.as_keeper(), is_equal)
+        else {
+            return Ok(false);
+        };
+        let count = LaunchCount::of(op);
+        if self.observer.is_some() {
+            self.observe_repeat(*key.id, kernel, op.clone())?;
+        }
+        self.count_launches(count);
+        self.queues.repeat(repeat).map(|()| true)
     }
 
     fn observe_repeat(&mut self, queue: u64, kernel: &Kernel, op: Op) -> Result<()> {

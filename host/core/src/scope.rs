@@ -8,9 +8,10 @@ use warpcell_device::{
     Alarm, Capability, Code, Device, Error, Info, Result, Tenant, Watch, ensure, error,
 };
 
+use crate::address::AddressMap;
 use crate::loan::Loan;
 use crate::observe::Observer;
-use crate::queue::Queues;
+use crate::queue::{QueueKey, Queues};
 use crate::watchdog::Leash;
 use crate::{
     Channel, Charge, Compiler, Kernel, Library, Log, LogSink, Meter, Offer, Policy, ProgressSink,
@@ -32,6 +33,9 @@ pub struct Scope {
     /// The offered kernels that the plugin has taken, by their positions, so that each keeps its id.
     pub(crate) offered: HashMap<usize, Kernel>,
     pub(crate) loans: Vec<Loan>,
+    pub(crate) addresses: AddressMap,
+    /// The host's own queue for lists of the exposed views, once a launch has needed one.
+    pub(crate) directory_queue: Option<QueueKey>,
     pub(crate) usage: Usage,
     pub(crate) queues: Queues,
     pub(crate) observer: Option<Box<Observer>>,
@@ -75,6 +79,8 @@ impl Scope {
             compiler: None,
             offered: HashMap::new(),
             loans: Vec::new(),
+            addresses: AddressMap::default(),
+            directory_queue: None,
             usage: Usage::default(),
             queues,
             observer: None,

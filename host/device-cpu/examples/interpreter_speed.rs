@@ -65,6 +65,7 @@ fn square(size: u32, [width, height]: [u32; 2], arrays: u64, sizes: usize) -> Ou
         shared_bytes: 0,
         params,
         grants,
+        by_address: Default::default(),
         stop: Arc::default(),
         log: Arc::new(|_| {}),
         residue: 0,

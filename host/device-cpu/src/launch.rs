@@ -5,11 +5,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use warpcell_device::{
-    Access, Capability, CheckedLaunch, Code, Error, GrantedView, Kind, Launch, QueueTime, Result,
-    Touch, downcast,
+    Access, ByAddress, Capability, CheckedLaunch, Code, Error, ExposedViews, Kind, Launch,
+    QueueTime, Result, Touch, View, downcast,
 };
 
-use crate::interpreter::{self, Fault, FaultKind, RamGrant, Run, TouchKind};
+use crate::interpreter::{
+    self, Fault, FaultKind, RamGrant, Run, RunByAddress, SharedGrants, TouchKind,
+};
 use crate::memory::CpuMemory;
 use crate::module::CpuKernel;
 use crate::paging::Side;
@@ -53,42 +55,62 @@ pub(crate) fn examine(launch: &CheckedLaunch, shared: &Shared) -> Result<Vec<Tou
     })
 }
 
+fn grant(view: &View, param: Option<u32>) -> Result<RamGrant> {
+    Ok(RamGrant {
+        ram: CpuMemory::of(view)?.ram.clone(),
+        offset: view.offset,
+        len: view.size,
+        address: view.address(),
+        writable: view.writable,
+        param,
+        name: view.label.to_string().into(),
+    })
+}
+
+fn by_address(launch: &ByAddress) -> Result<RunByAddress> {
+    let grants_of = |exposed: &ExposedViews| {
+        let make = || -> Result<SharedGrants> {
+            let grants = exposed.views().iter().map(|view| grant(view, None));
+            grants.collect::<Result<_>>().map(SharedGrants::new)
+        };
+        exposed.device_form(make).cloned()
+    };
+    let (former, version) = (launch.former.clone(), launch.version);
+    Ok(RunByAddress {
+        exposed: launch.exposed.as_deref().and_then(grants_of).transpose()?,
+        find_freed: Some(Arc::new(move |address| former.place(address, version))),
+    })
+}
+
 /// A launch that was stopped gives the default.
 fn carry_out<T: Default>(
     launch: &CheckedLaunch,
     shared: &Shared,
     how: impl FnOnce(&CpuKernel, Run) -> Result<T, Fault>,
 ) -> Result<T> {
-    let mut grants = Vec::with_capacity(launch.views.len());
-    for GrantedView { view, param } in &launch.views {
-        let memory = CpuMemory::of(view)?;
-        if view.block.kind == Kind::Managed && !shared.info.has(Capability::ConcurrentManagedAccess)
-        {
-            memory.bring(0, view.block.size, Side::Device);
+    // Device memory never moves, so the page model need not hear of the exposed views in it.
+    let exposed_far = || launch.exposed().into_iter().flat_map(ExposedViews::far_views);
+    let paged = || launch.views.iter().map(|granted| &granted.view).chain(exposed_far());
+    if !shared.info.has(Capability::ConcurrentManagedAccess) {
+        for view in paged().filter(|view| view.block.kind == Kind::Managed) {
+            CpuMemory::of(view)?.bring(0, view.block.size, Side::Device);
         }
-        grants.push(RamGrant {
-            ram: memory.ram.clone(),
-            offset: view.offset,
-            len: view.size,
-            address: view.address(),
-            writable: view.writable,
-            param: *param,
-            name: view.label.to_string().into(),
-        });
     }
+    let grants = launch.views.iter().map(|granted| grant(&granted.view, granted.param));
     let run = Run {
         grid: launch.geometry.grid,
         block: launch.geometry.block,
         shared_bytes: launch.geometry.shared_bytes,
         params: launch.params.to_vec(),
-        grants,
+        grants: grants.collect::<Result<_>>()?,
+        by_address: launch.by_address.as_ref().map(by_address).transpose()?.unwrap_or_default(),
         stop: shared.stop.clone(),
         log: shared.log.clone(),
         residue: 0,
     };
     let outcome = how(downcast(launch.kernel.as_ref() as &dyn Any)?, run);
-    for grant in &launch.views {
-        CpuMemory::of(&grant.view)?.count_kernel_touches();
+    for view in paged() {
+        CpuMemory::of(view)?.count_kernel_touches();
     }
     outcome.or_else(|fault| {
         let code = match fault.kind {
@@ -96,6 +118,7 @@ fn carry_out<T: Default>(
             FaultKind::OutOfBounds => Code::OutOfBounds,
             FaultKind::Misaligned => Code::Misaligned,
             FaultKind::ReadOnly => Code::ReadOnly,
+            FaultKind::Freed => Code::StaleHandle,
             FaultKind::Trap => Code::Trap,
             FaultKind::BarrierDivergence => Code::BarrierDivergence,
             FaultKind::DataRace => Code::DataRace,

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod address_range;
 mod event;
 mod execute;
 pub mod interpreter;

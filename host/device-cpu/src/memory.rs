@@ -10,7 +10,7 @@ use warpcell_device::{
     View, downcast, error,
 };
 
-use crate::interpreter::{FIRST_BUFFER_ADDRESS, Ram};
+use crate::interpreter::{FIRST_BUFFER_ADDRESS, Ram, RamGrant, VariableSpace};
 use crate::paging::{Paging, Side};
 
 /// Between any two allocations, so that a 32-bit index that strays is still blamed on its own.
@@ -23,6 +23,7 @@ const SLOTS: u64 = 1 << 24;
 pub(crate) struct Heap {
     state: Arc<Mutex<Slots>>,
     paging: Arc<Mutex<Paging>>,
+    pub variables: VariableSpace,
 }
 
 #[derive(Default)]
@@ -33,7 +34,11 @@ struct Slots {
 
 impl Heap {
     pub fn new(info: Arc<Info>) -> Self {
-        Self { state: Arc::default(), paging: Arc::new(Mutex::new(Paging::new(info))) }
+        Self {
+            state: Arc::default(),
+            paging: Arc::new(Mutex::new(Paging::new(info))),
+            variables: VariableSpace::default(),
+        }
     }
 
     pub fn allocate(&self, kind: Kind, size: u64, info: &Info) -> Result<CpuMemory> {
@@ -42,7 +47,7 @@ impl Heap {
         if kind != Kind::Device {
             ram.track_pages();
         }
-        self.place(ram, kind, size, info)
+        self.place(Arc::new(ram), kind, size, info)
     }
 
     /// Its address keeps the alignment of the real one. Its pages are not modelled.
@@ -50,12 +55,19 @@ impl Heap {
         let Some(words) = lent.words.filter(|_| lent.size <= GAP - ALIGNMENT) else {
             return Ok(None);
         };
-        let mut memory = self.place(Ram::lent(words), Kind::Device, 0, info)?;
-        memory.skew = lent.address % ALIGNMENT;
+        let mut memory = self.place(Arc::new(Ram::lent(words)), Kind::Device, 0, info)?;
+        memory.address += lent.address % ALIGNMENT;
         Ok(Some(memory))
     }
 
-    fn place(&self, ram: Ram, kind: Kind, size: u64, info: &Info) -> Result<CpuMemory> {
+    /// A module's variable as a buffer, at the address that the module's kernels know it by.
+    pub fn of_variable(&self, variable: &RamGrant, info: &Info) -> Result<CpuMemory> {
+        let mut memory = self.place(variable.ram.clone(), Kind::Device, 0, info)?;
+        memory.address = variable.address;
+        Ok(memory)
+    }
+
+    fn place(&self, ram: Arc<Ram>, kind: Kind, size: u64, info: &Info) -> Result<CpuMemory> {
         let no_room = || error!(OutOfMemory, "the instance has too many allocations");
         let Slots { next, taken } = &mut *self.state.lock();
         let slot = (0..SLOTS)
@@ -66,12 +78,12 @@ impl Heap {
         let counts =
             self.paging.lock().add(slot, kind, size).inspect_err(|_| _ = taken.remove(&slot))?;
         Ok(CpuMemory {
-            ram: Arc::new(ram),
+            ram,
             pages: Pages::new(size, info),
             page_size: info.page_size,
             counts: (kind != Kind::Device).then_some(counts),
             slot,
-            skew: 0,
+            address: FIRST_BUFFER_ADDRESS + (2 * slot + 1) * GAP,
             slots: self.state.clone(),
             paging: self.paging.clone(),
         })
@@ -85,7 +97,7 @@ pub(crate) struct CpuMemory {
     /// Device memory has none, since it never moves.
     counts: Option<Arc<Mutex<PageCounts>>>,
     slot: u64,
-    skew: u64,
+    address: u64,
     slots: Arc<Mutex<Slots>>,
     paging: Arc<Mutex<Paging>>,
 }
@@ -147,7 +159,7 @@ impl CpuMemory {
 
 impl Memory for CpuMemory {
     fn address(&self) -> u64 {
-        FIRST_BUFFER_ADDRESS + (2 * self.slot + 1) * GAP + self.skew
+        self.address
     }
 
     fn exposed(&self) -> (u64, bool) {

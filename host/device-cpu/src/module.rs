@@ -3,24 +3,25 @@
 use std::sync::Arc;
 
 use warpcell_device::{
-    Admitted, CheckedLaunch, Footprint, Info, Kernel, Latitude, Launch, Module, Result, Watch,
-    error,
+    Admitted, CheckedLaunch, Footprint, Info, Kernel, Latitude, Launch, Memory, Module, Result,
+    Watch, error,
 };
 use warpcell_ptx as ptx;
 
 use crate::interpreter::{Code, Program};
 use crate::launch::CpuLaunch;
-use crate::tenant::handle_of;
+use crate::tenant::{Shared, handle_of};
 
 pub(crate) struct CpuModule {
     program: Program,
-    info: Arc<Info>,
+    shared: Arc<Shared>,
 }
 
 impl CpuModule {
-    pub fn new(ptx: Arc<ptx::Module>, info: Arc<Info>) -> Result<Self> {
-        let program = Program::new(ptx).map_err(|cause| error!(BadPtx, "{cause}"))?;
-        Ok(Self { program, info })
+    pub fn new(ptx: Arc<ptx::Module>, shared: Arc<Shared>) -> Result<Self> {
+        let program = Program::beside_others(ptx, &shared.heap.variables)
+            .map_err(|cause| error!(BadPtx, "{cause}"))?;
+        Ok(Self { program, shared })
     }
 }
 
@@ -38,7 +39,13 @@ impl Module for CpuModule {
         let code = code.map_err(|cause| error!(KernelRefused, "{cause}"))?;
         let (shared_bytes, local_bytes) =
             (code.footprint.dynamic_shared_start.into(), code.footprint.local_bytes.into());
-        Ok(Arc::new(CpuKernel { code, info: self.info.clone(), shared_bytes, local_bytes }))
+        Ok(Arc::new(CpuKernel { code, info: self.shared.info.clone(), shared_bytes, local_bytes }))
+    }
+
+    fn variable(&self, index: u32, _is_trusted: bool) -> Result<Box<dyn Memory>> {
+        let missing = || error!(NotFound, "variable {index} has no memory");
+        let variable = self.program.variable(index).ok_or_else(missing)?;
+        Ok(Box::new(self.shared.heap.of_variable(variable, &self.shared.info)?))
     }
 }
 

@@ -107,7 +107,7 @@ impl Tenant for CpuTenant {
     }
 
     fn load(&self, ptx: Arc<warpcell_ptx::Module>) -> Result<Arc<dyn Module>> {
-        Ok(Arc::new(CpuModule::new(ptx, self.0.info.clone())?))
+        Ok(Arc::new(CpuModule::new(ptx, self.0.clone())?))
     }
 
     fn instantiate(&self, nodes: &[Node]) -> Result<Arc<dyn Executable>> {

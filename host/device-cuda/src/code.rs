@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUfunction_attribute::*, CUjit_option::*};
 use parking_lot::Mutex;
-use warpcell_device::{Code, DiskCache, Error, Info, Result, Watch, error};
+use warpcell_device::{Code, DiskCache, Error, Info, Result, Watch, ensure, error};
 use warpcell_ptx::fence::Fenced;
 
 use crate::assembler::Assembler;
@@ -96,6 +96,21 @@ impl Loaded {
         let limit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the function is live.
         unsafe { call!(cuFuncSetAttribute(function.raw.0, limit, dynamic)) }.map(|()| function)
+    }
+
+    /// The address of a variable, which has `size` bytes by the PTX.
+    pub fn variable(&self, name: &str, size: u64) -> Result<u64> {
+        let _current = self.gpu.context.enter()?;
+        let (symbol, mut bytes) = (c_string(name)?, 0);
+        // SAFETY: the module is live, the name ends in NUL, and both results are written to locals.
+        let address =
+            unsafe { get!(cuModuleGetGlobal_v2(&mut bytes, self.raw.0, symbol.as_ptr())) }?;
+        ensure!(
+            bytes as u64 >= size,
+            DeviceError,
+            "the driver gives the variable {bytes} bytes, and the PTX {size}"
+        );
+        Ok(address)
     }
 
     pub fn handle(&self) -> u64 {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use warpcell_device::{CheckedLaunch, Kind, Latitude, Result, Vetted, Watch, error};
+use warpcell_device::{CheckedLaunch, ExposedViews, Kind, Latitude, Result, Vetted, Watch, error};
 use warpcell_ptx::fence::{Instance, Reach};
 
 use crate::gpu::Gpu;
@@ -74,11 +74,13 @@ impl Fence {
     ) -> Result<Arc<CudaLaunch>> {
         let grants = grants_of(&launch);
         let mut kinds = launch.views.iter().map(|granted| granted.view.block.kind);
+        let exposed = launch.exposed();
         let facts = LaunchFacts {
             geometry: launch.geometry,
             params: &launch.params,
             grants: &grants,
-            has_far_memory: kinds.clone().any(|kind| kind != Kind::Device),
+            has_far_memory: kinds.clone().any(|kind| kind != Kind::Device)
+                || exposed.is_some_and(|it| it.far_views().next().is_some()),
             latitude,
             max_local_bytes: self.max_local_bytes,
         };
@@ -87,8 +89,8 @@ impl Fence {
             self.module.uncompiled.compile_all(self.max_local_bytes, watch)?;
         }
 
-        // Managed pages move to the GPU and stay there, but host memory is slow at every access.
-        let crosses_the_bus = kinds.any(|kind| matches!(kind, Kind::Pinned(_) | Kind::Pageable));
+        let crosses_the_bus =
+            kinds.any(Kind::stays_on_host) || exposed.is_some_and(ExposedViews::has_host_memory);
         let directories: Vec<_> = launch.directories.iter().map(|view| grant(view, None)).collect();
         let reach = Reach {
             grants: &grants,

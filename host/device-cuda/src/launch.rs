@@ -79,20 +79,27 @@ impl CudaLaunch {
     /// Puts into words the report that this launch left in a mailbox. Only fenced code leaves one.
     pub fn explain(&self, report: &[u8; MAILBOX_BYTES]) -> Option<Error> {
         let code = self.fenced_code()?;
+        let mut grants = grants_of(&self.checked);
+        let exposed = self.checked.exposed().into_iter().flat_map(|it| it.views());
+        grants.extend(exposed.map(|view| grant(view, None)));
         let reach = Reach {
-            grants: &grants_of(&self.checked),
+            grants: &grants,
             directories: &[],
             dynamic_shared_bytes: self.checked.geometry.shared_bytes,
             slowdown: 1,
         };
-        let label = |index: usize| self.checked.views[index].view.label.to_string();
-        Some(match code.compiled.fenced.explain(report, &reach, code.statics, &label) {
-            Breach::Broke(rule, message) => Error::new(rule.into(), message),
-            Breach::FilledTheLog(culprit) => error!(
-                QuotaExceeded,
-                "{culprit}: kernels printed more at once than their buffer on the GPU holds; see also `limits.log`"
-            ),
-        })
+        let label = |index: usize| self.checked.view(index).label.to_string();
+        let by_address = self.checked.by_address.as_ref();
+        let find_freed = |address| by_address.and_then(|it| it.former.place(address, it.version));
+        Some(
+            match code.compiled.fenced.explain(report, &reach, code.statics, &label, &find_freed) {
+                Breach::Broke(rule, message) => Error::new(rule.into(), message),
+                Breach::FilledTheLog(culprit) => error!(
+                    QuotaExceeded,
+                    "{culprit}: kernels printed more at once than their buffer on the GPU holds; see also `limits.log`"
+                ),
+            },
+        )
     }
 }
 

@@ -3,7 +3,8 @@
 use std::sync::{Arc, OnceLock};
 
 use warpcell_device::{
-    Admitted, Block, Kernel, Kind, Label, Module, Result, Stream, Vetted, View, Watch,
+    Admitted, Block, Kernel, Kind, Label, Memory, Module, Result, Stream, Vetted, View, Watch,
+    error,
 };
 use warpcell_ptx as ptx;
 
@@ -12,6 +13,7 @@ use crate::fenced::{Fence, Uncompiled, variants_of};
 use crate::gpu::Gpu;
 use crate::kernel::{CudaKernel, KernelCode};
 use crate::mailbox::Mailbox;
+use crate::memory::Allocation;
 use crate::stream::CudaStream;
 
 pub(crate) struct CudaModule {
@@ -105,6 +107,18 @@ impl Module for CudaModule {
             }
         };
         Ok(Arc::new(CudaKernel { gpu, code }))
+    }
+
+    fn variable(&self, index: u32, is_trusted: bool) -> Result<Box<dyn Memory>> {
+        let missing = || error!(NotFound, "variable {index} has no memory");
+        let offset = self.ptx.statics().offset(index).ok_or_else(missing)?;
+        let address = if is_trusted {
+            let variable = &self.ptx.variables()[index as usize];
+            self.as_given()?.variable(&variable.name, variable.size)?
+        } else {
+            self.statics()? + offset
+        };
+        Ok(Box::new(Allocation::lent(self.gpu, address)))
     }
 
     fn is_ready(&self, kernel: &Vetted) -> bool {

@@ -144,6 +144,7 @@ impl From<Rule> for Code {
             Rule::OutOfBounds => Self::OutOfBounds,
             Rule::Misaligned => Self::Misaligned,
             Rule::ReadOnly => Self::ReadOnly,
+            Rule::Freed => Self::StaleHandle,
             Rule::Trap => Self::Trap,
             Rule::BarrierDivergence => Self::BarrierDivergence,
         }

@@ -17,7 +17,7 @@ impl Access {
 
 /// Bytes that a launch used. Those that it read only after writing them are not listed as read.
 pub struct Touch {
-    /// The position of its view among the launch's grants.
+    /// The position of its view among [all of the launch's](crate::CheckedLaunch::view).
     pub grant: usize,
     /// Within the view's block.
     pub range: Range<u64>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{Kernel, QueueTime, View};
+use crate::{ByAddress, ExposedViews, Kernel, QueueTime, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
@@ -32,16 +32,34 @@ pub struct CheckedLaunch {
     pub geometry: Geometry,
     /// All parameters, at the offsets of the kernel's signature.
     pub params: SmallVec<[u8; 64]>,
-    /// What the kernel may touch.
+    /// What the kernel may touch, beside any [exposed views](Self::exposed).
     pub views: SmallVec<[GrantedView; 4]>,
-    /// The [directories](warpcell_ptx::fence::Reach) of its pointer tables.
+    /// The [directories](warpcell_ptx::fence::Reach) of its pointer tables, or of its exposed views.
     pub directories: Vec<View>,
+    /// Set if the plugin gave its pointers as addresses.
+    pub by_address: Option<ByAddress>,
+}
+
+impl CheckedLaunch {
+    /// The further views that its untraced addresses may reach.
+    pub fn exposed(&self) -> Option<&ExposedViews> {
+        self.by_address.as_ref()?.exposed.as_deref()
+    }
+
+    /// The view at a position among all that it may touch: its own, and then the exposed ones.
+    pub fn view(&self, position: usize) -> &View {
+        match position.checked_sub(self.views.len()).zip(self.exposed()) {
+            Some((position, exposed)) => &exposed.views()[position],
+            None => &self.views[position].view,
+        }
+    }
 }
 
 /// A view that one launch may touch, with the view's own right.
 pub struct GrantedView {
     pub view: View,
-    /// The offset of its pointer among the parameters. If none, it is in a pointer table.
+    /// The offset of its pointer among the parameters, which may point anywhere in it or to its end. If none, it
+    /// is in a pointer table.
     pub param: Option<u32>,
 }
 

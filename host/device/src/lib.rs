@@ -7,6 +7,7 @@
 
 mod disk_cache;
 mod error;
+mod exposed;
 mod graph;
 mod info;
 mod insight;
@@ -23,6 +24,7 @@ mod watch;
 
 pub use disk_cache::DiskCache;
 pub use error::{Code, Error, Result, Status};
+pub use exposed::{ByAddress, ExposedViews, FormerViews};
 pub use graph::{Branching, Conditional, Node};
 pub use info::{Capability, Info};
 pub use insight::{Access, PageCounts, Touch};

@@ -29,6 +29,11 @@ impl Kind {
         }
     }
 
+    /// Whether each access by a kernel crosses the bus. Managed pages move to the GPU, and stay there.
+    pub fn stays_on_host(self) -> bool {
+        matches!(self, Self::Pinned(_) | Self::Pageable)
+    }
+
     /// How long moving this many bytes takes. For all but device memory they may cross the bus.
     pub fn time_to_move(self, bytes: u64) -> QueueTime {
         let unit = if self == Self::Device { 64 << 20 } else { 1 << 20 };
@@ -53,7 +58,7 @@ pub struct Block {
     pub address: u64,
     pub kind: Kind,
     pub size: u64,
-    /// It is the application's, so its address may have any alignment and the driver may not know it.
+    /// It is the application's or a module's, so its address may have any alignment and the driver may not know it.
     pub is_lent: bool,
     _charge: Box<dyn Send + Sync>,
 }

@@ -187,6 +187,11 @@ pub trait Module: Send + Sync {
     /// that needs more than `max_local_bytes` a thread.
     fn kernel(self: Arc<Self>, kernel: Admitted, max_local_bytes: u64) -> Result<Arc<dyn Kernel>>;
 
+    /// The memory of the `.global` or `.const` variable at this position of the PTX, with its initial value in place.
+    /// It is good while the module lives. Trusted kernels may have variables apart from those of verified ones.
+    /// May block as a load does.
+    fn variable(&self, index: u32, is_trusted: bool) -> Result<Box<dyn Memory>>;
+
     /// Whether preparing this kernel is sure to be quick.
     fn is_ready(&self, _kernel: &Vetted) -> bool {
         false

@@ -5,17 +5,20 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use warpcell_ptx::Verified;
+use warpcell_ptx::flat::PointerUse;
 
 /// All instances of a plugin share this. So do all runtimes that offer the kernel, which may be on several devices.
 pub struct Vetted {
     pub kernel: Arc<Verified>,
+    pub pointer_use: Arc<PointerUse>,
     /// Code that holds nothing of an instance's, by the [context](crate::Device::context) that it is loaded in.
     compiled: Mutex<Vec<(u64, Arc<dyn Any + Send + Sync>)>>,
 }
 
 impl Vetted {
     pub fn new(kernel: Verified) -> Self {
-        Self { kernel: Arc::new(kernel), compiled: Mutex::default() }
+        let pointer_use = Arc::new(kernel.pointer_use());
+        Self { kernel: Arc::new(kernel), pointer_use, compiled: Mutex::default() }
     }
 
     /// What the device of this context has kept.

@@ -20,6 +20,8 @@ pub enum Rule {
     OutOfBounds,
     Misaligned,
     ReadOnly,
+    /// The address is in a buffer that is gone.
+    Freed,
     Trap,
     BarrierDivergence,
 }
@@ -62,14 +64,33 @@ pub struct BadAccess {
     pub is_in_bounds: bool,
     pub is_aligned: bool,
     pub place: Option<Place>,
+    /// Its place is in a buffer that is gone.
+    pub is_freed: bool,
 }
+
+/// Places an address in a buffer that is gone, if one is known to have held it.
+pub type FindFreed<'a> = dyn Fn(u64) -> Option<Place> + Send + Sync + 'a;
 
 impl BadAccess {
     /// Further than a 32-bit index of 16-byte elements reaches, an address belongs to no buffer.
     pub const NEAR_BYTES: u64 = 1 << 36;
 
+    /// Blames a buffer that is gone, unless the address lies in one that the launch has. This is only for an access
+    /// that may not come from a pointer with a view: one that does has overrun that view, wherever it lands.
+    pub fn or_freed(self, find: &FindFreed) -> Self {
+        let holds_it = |place: &Place| u64::try_from(place.offset).is_ok_and(|it| it < place.len);
+        if self.is_in_bounds || self.place.as_ref().is_some_and(holds_it) {
+            return self;
+        }
+        match find(self.address) {
+            None => self,
+            place => Self { place, is_freed: true, ..self },
+        }
+    }
+
     pub fn rule(&self) -> Rule {
         match (self.is_in_bounds, self.is_aligned) {
+            _ if self.is_freed => Rule::Freed,
             (false, _) => Rule::OutOfBounds,
             (true, false) => Rule::Misaligned,
             (true, true) => Rule::ReadOnly,
@@ -82,6 +103,7 @@ impl fmt::Display for BadAccess {
         let (problem, right) = match self.rule() {
             Rule::OutOfBounds => ("out-of-bounds", ""),
             Rule::Misaligned => ("misaligned", ""),
+            Rule::Freed => ("stale", ""),
             _ => ("forbidden", "read-only "),
         };
         let access = match self.intent {
@@ -93,7 +115,8 @@ impl fmt::Display for BadAccess {
         write!(f, "{problem} {access} of {size} {} at ", if size == 1 { "byte" } else { "bytes" })?;
         match &self.place {
             Some(Place { name, offset, len }) => {
-                write!(f, "offset {offset} of {right}{name} (length {len})")
+                let fate = if self.is_freed { ", which was freed" } else { "" };
+                write!(f, "offset {offset} of {right}{name} (length {len}){fate}")
             }
             None if address == 0 => f.write_str("a null pointer"),
             None => write!(f, "address {address:#x}, which is in no buffer of this launch"),

@@ -111,6 +111,7 @@ impl<'a> Trial<'a> {
             shared_bytes: self.shared_bytes(),
             params,
             grants: grants.clone(),
+            by_address: Default::default(),
             stop: stop.clone(),
             log: Arc::new(|_| {}),
             residue: RESIDUE,

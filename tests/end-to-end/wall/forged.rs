@@ -142,6 +142,7 @@ impl ForgedFence {
             shared_bytes: forged.shared_bytes,
             params: forged.params.clone(),
             grants: views.iter().chain([&&self.sink]).map(stand_in).collect(),
+            by_address: Default::default(),
             stop: Arc::default(),
             log: Arc::new(|_| {}),
             residue: 0,

@@ -5,7 +5,7 @@ use crate::{SLOW_MICROSECONDS, assert_refused, kernel, single};
 type Allocate = fn(&Stream, u64) -> Result<Buffer<u32>>;
 
 /// Those that this device has.
-fn kinds() -> Vec<Allocate> {
+pub fn kinds() -> Vec<Allocate> {
     let mut kinds: Vec<Allocate> = vec![Stream::alloc, Stream::alloc_managed, Stream::alloc_pinned];
     if device::has("host-numa-pools") {
         kinds.push(|on, len| {

@@ -1,6 +1,7 @@
 //! Checks the host against the WIT from inside the sandbox. Every entry passes, with no parameters,
 //! on every device.
 
+mod addresses;
 mod conditionals;
 mod graphs;
 mod keys;
@@ -15,6 +16,7 @@ mod updates;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use addresses::*;
 use conditionals::*;
 use graphs::*;
 use keys::*;
@@ -80,6 +82,15 @@ entries!(
     a_struct_can_hold_pointers,
     a_table_grants_its_views,
     a_key_reaches_only_a_live_handle_of_its_type,
+    a_pointer_reaches_all_of_its_exposed_view,
+    only_words_that_a_kernel_follows_are_given_views,
+    loaded_pointers_reach_every_exposed_view,
+    launches_share_one_list_of_exposed_views,
+    an_exposed_view_is_zeroed_before_any_stream_reaches_it,
+    a_launch_by_address_is_repeated_only_with_the_same_views,
+    variables_are_buffers_at_their_kernels_addresses,
+    bad_exposures_and_parameters_are_refused,
+    a_variable_is_shared_with_its_kernels,
     kernels_print,
     a_kernel_with_many_registers_takes_a_full_block,
     echo,

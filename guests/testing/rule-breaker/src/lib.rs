@@ -1,11 +1,27 @@
 //! Launches a kernel that breaks a rule, swallows every error and reports success. Another instance keeps
 //! canaries for it to aim at.
 
+mod by_address;
+
 use std::cell::RefCell;
 
+use by_address::*;
 use warpcell_sdk::prelude::*;
 
-entries!(breaks_a_rule, shrinks_a_view, keeps_canaries, counts_canaries);
+entries!(
+    breaks_a_rule,
+    shrinks_a_view,
+    keeps_canaries,
+    counts_canaries,
+    stores_by_address,
+    stores_to_a_strangers_address,
+    stores_to_a_loan,
+    replays_a_store_to_a_loan,
+    stores_to_managed_memory,
+    loads_scratch_by_address,
+    exposes_many_views,
+    launches_an_offer_by_address
+);
 
 const CANARY: i32 = 0x5afe_5afe;
 /// On each side of the view, so that a wild access that got through would hit only this plugin's own.

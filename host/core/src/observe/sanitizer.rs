@@ -178,7 +178,7 @@ impl Sanitizer {
             (Subject::Wait(event), _) => self.follow(event.id()),
             (_, Op::Launch(launch)) => {
                 let bytes = touches.iter().map(|touch| Bytes {
-                    label: &launch.checked().views[touch.grant].view.label,
+                    label: &launch.checked().view(touch.grant).label,
                     range: touch.range.clone(),
                     access: touch.access,
                     line: Some(touch.line.clone()),

@@ -14,6 +14,8 @@ pub enum FaultKind {
     OutOfBounds,
     Misaligned,
     ReadOnly,
+    /// The address is in a buffer that is gone.
+    Freed,
     Trap,
     BarrierDivergence,
     DataRace,
@@ -29,6 +31,7 @@ impl From<Rule> for FaultKind {
             Rule::OutOfBounds => Self::OutOfBounds,
             Rule::Misaligned => Self::Misaligned,
             Rule::ReadOnly => Self::ReadOnly,
+            Rule::Freed => Self::Freed,
             Rule::Trap => Self::Trap,
             Rule::BarrierDivergence => Self::BarrierDivergence,
         }

@@ -20,9 +20,12 @@ mod sanitize;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use warpcell_ptx::report::FindFreed;
+
 pub use code::Code;
 pub use fault::{Fault, FaultKind};
-pub use memory::{FIRST_BUFFER_ADDRESS, Ram};
+pub(crate) use memory::VariableSpace;
+pub use memory::{FIRST_BUFFER_ADDRESS, Ram, SharedGrants};
 pub use program::Program;
 pub use sanitize::{Touch, TouchKind};
 
@@ -40,6 +43,14 @@ pub struct RamGrant {
     pub param: Option<u32>,
 }
 
+/// What only a launch by address has. The default is nothing.
+#[derive(Clone, Default)]
+pub struct RunByAddress {
+    /// Further grants for untraced addresses. Their positions follow those of the launch's own.
+    pub exposed: Option<SharedGrants>,
+    pub find_freed: Option<Arc<FindFreed<'static>>>,
+}
+
 /// One launch.
 #[derive(Clone)]
 pub struct Run {
@@ -50,6 +61,7 @@ pub struct Run {
     /// Laid out by [`warpcell_ptx::Param::offset`].
     pub params: Vec<u8>,
     pub grants: Vec<RamGrant>,
+    pub by_address: RunByAddress,
     pub stop: Arc<AtomicBool>,
     /// Takes the text of each `printf`.
     pub log: Arc<dyn Fn(&str) + Send + Sync>,

@@ -5,8 +5,8 @@ use parking_lot::Mutex;
 use warpcell_ptx::{Error, Module, Verified};
 
 use super::decode::Traces;
-use super::memory::Variables;
-use super::{Code, decode, limits};
+use super::memory::{VariableSpace, Variables};
+use super::{Code, RamGrant, decode, limits};
 
 /// One instance's copy of a module, with variables of its own.
 pub struct Program {
@@ -23,8 +23,21 @@ struct Decoded {
 
 impl Program {
     pub fn new(module: Arc<Module>) -> Result<Program, Error> {
-        let variables = Arc::new(Variables::new(&module)?);
+        Self::beside_others(module, &VariableSpace::default())
+    }
+
+    /// A program whose variables have addresses apart from those of all others in the space.
+    pub(crate) fn beside_others(
+        module: Arc<Module>,
+        space: &VariableSpace,
+    ) -> Result<Program, Error> {
+        let variables = Arc::new(Variables::new(&module, space)?);
         Ok(Program { module, variables, decoded: Mutex::default() })
+    }
+
+    /// The memory of `module.variables()[index]`, if it has any, with its generic address.
+    pub(crate) fn variable(&self, index: u32) -> Option<&RamGrant> {
+        self.variables.table.of_param(index as usize)
     }
 
     /// The code of `module.kernels()[index]`, or the line and reason of its refusal.

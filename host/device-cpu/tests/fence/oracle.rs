@@ -143,6 +143,7 @@ fn run(
         shared_bytes,
         params,
         grants,
+        by_address: Default::default(),
         stop: Arc::default(),
         log,
         residue,
@@ -256,7 +257,13 @@ pub fn run_fenced(
 
     let mail: [u8; MAILBOX_BYTES] = contents(&mail).try_into().unwrap();
     let report = (mail[mailbox::FAULTED] != 0).then(|| {
-        match fenced.explain(&mail, &reach, statics.address, &|index| BUFFERS[index].into()) {
+        match fenced.explain(
+            &mail,
+            &reach,
+            statics.address,
+            &|index| BUFFERS[index].into(),
+            &|_| None,
+        ) {
             Breach::Broke(_, message) | Breach::FilledTheLog(message) => message,
         }
     });

@@ -22,6 +22,8 @@ struct Case {
     kernel: Arc<Verified>,
     prover: Prover,
     n: i64,
+    /// The view's pointer points into it, by as much of the shift as it can.
+    is_interior: bool,
 }
 
 /// The view's length, and what the kernel adds to each offset.
@@ -51,7 +53,7 @@ impl Case {
         );
         let kernel =
             Arc::new(Verified::new(&module, 0).unwrap_or_else(|error| panic!("{error}: {text}")));
-        Case { prover: Prover::new(kernel.clone()).unwrap(), kernel, n }
+        Case { prover: Prover::new(kernel.clone()).unwrap(), kernel, n, is_interior: false }
     }
 
     fn launch(&self, Cut { len, shift }: Cut) -> (Vec<u8>, [fence::Grant; 2]) {
@@ -61,7 +63,9 @@ impl Case {
             writable: true,
             param: Some(8 * index as u32),
         };
-        let params = [address(0), address(1), shift as u64, self.n as u64];
+        let inward = if self.is_interior { shift.clamp(0, len) } else { 0 };
+        let params =
+            [address(0) + inward as u64, address(1), (shift - inward) as u64, self.n as u64];
         (params.map(u64::to_le_bytes).concat(), [grant(0, len as u64), grant(1, NOISE_BYTES)])
     }
 
@@ -133,6 +137,7 @@ impl Case {
             shared_bytes: 0,
             params,
             grants: grants.to_vec(),
+            by_address: Default::default(),
             stop: Arc::default(),
             log: Arc::new(|_| {}),
             residue: 0,
@@ -162,7 +167,7 @@ fn what_is_proved_holds_on_the_least_view() {
         } else {
             ("ld.global.u8 %value, [%at];", 1)
         };
-        let case = Case::new(&code, access, n);
+        let case = Case { is_interior: index % 3 == 0, ..Case::new(&code, access, n) };
         let Some(cut) = case.tightest(unit).filter(|cut| cut.len < 1 << 30) else { continue };
         let proved = case.prove(cut).unwrap();
         let passes = case
@@ -192,7 +197,27 @@ fn the_usual_shapes_are_proved_exactly() {
         // The sum wraps, so the test lets the most negative indices through.
         (format!("add.s32 %r0, %r0, 0x7ffffff8; setp.ge.s32 %p, %r0, %n; @%p bra end; {indexed} end:"), 4, (1 << 33) + 16, 1 << 33),
     ] {
-        let cut = Case::new(&code, "st.global.u32 [%at], 1;", n).tightest(4).unwrap();
-        assert_eq!((cut.len, cut.shift), (len, shift), "{code}");
+        for is_interior in [false, true] {
+            let case = Case { is_interior, ..Case::new(&code, "st.global.u32 [%at], 1;", n) };
+            let cut = case.tightest(4).unwrap();
+            assert_eq!((cut.len, cut.shift), (len, shift), "{code}");
+        }
     }
+}
+
+#[test]
+fn premises_have_how_far_a_pointer_lies_into_its_view_and_no_address() {
+    let case = Case::new("mov.u64 %at, -4; @ACCESS", "st.global.u32 [%at], 1;", 0);
+    let premises = |address: u64, pointer: u64| {
+        let view = fence::Grant { address, len: 64, writable: true, param: Some(0) };
+        case.prover.premises(SIZES, 0, &[pointer, 0, 0, 0].map(u64::to_le_bytes).concat(), &[view])
+    };
+    let (here, there) = (address(0), address(1));
+    assert_eq!(premises(here, here + 8).unwrap(), premises(there, there + 8).unwrap());
+    assert_ne!(premises(here, here + 8), premises(here, here + 12));
+    assert_eq!([premises(here, here - 1), premises(here, here + 65)], [None, None]);
+    let is_proved = |inward| {
+        case.prover.prove(&premises(here, here + inward).unwrap()).unwrap().checks_left == 0
+    };
+    assert_eq!([0, 4, 6, 64].map(is_proved), [false, true, false, true]);
 }

@@ -64,6 +64,7 @@ impl Launch {
             shared_bytes: 0,
             params: Vec::new(),
             grants: Vec::new(),
+            by_address: Default::default(),
             stop: Arc::default(),
             log: Arc::new(|_| {}),
             residue: 0,

@@ -35,7 +35,8 @@ pub struct Grant {
     pub address: u64,
     pub len: u64,
     pub writable: bool,
-    /// The offset of its pointer among the parameters. If none, it is in a pointer table.
+    /// The offset of its pointer among the parameters, which may point anywhere in it or to its end. If none, it
+    /// is in a directory.
     pub param: Option<u32>,
 }
 

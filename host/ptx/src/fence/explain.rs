@@ -6,7 +6,7 @@ use super::abi::{MAILBOX_BYTES, mailbox};
 use super::{Fenced, Grant, Reach};
 use crate::Space;
 use crate::flat::{BANKS, Placed, Region, Source, window};
-use crate::report::{self, BadAccess, Culprit, Place, Rule};
+use crate::report::{self, BadAccess, Culprit, FindFreed, Place, Rule};
 use crate::typed::Location;
 
 /// A place where a kernel can fault.
@@ -99,6 +99,15 @@ impl Mailbox<'_> {
     }
 }
 
+/// Whether an access may come from a pointer that the launch has no view for.
+fn may_have_no_view(placed: &Placed, grants: &[Grant]) -> bool {
+    placed.regions.iter().any(|region| match *region {
+        Region::Traced(Source::Param(at)) => grants.iter().all(|grant| grant.param != Some(at)),
+        Region::Searched => true,
+        Region::Traced(Source::Variable(_)) | Region::Bank(_) => false,
+    })
+}
+
 impl Fenced {
     /// `name` gives what a message calls the buffer of a grant, by its position.
     pub fn explain(
@@ -107,6 +116,7 @@ impl Fenced {
         reach: &Reach,
         statics: u64,
         name: &dyn Fn(usize) -> String,
+        find_freed: &FindFreed,
     ) -> Breach {
         let contents = Mailbox(contents);
         let culprit = |line, location| {
@@ -129,7 +139,10 @@ impl Fenced {
                 let instruction =
                     &self.kernel.function().instructions[attempt.suspect.instruction as usize];
                 let culprit = culprit(instruction.line, instruction.location);
-                let bad = self.bad_access(&attempt, reach, statics, name);
+                let mut bad = self.bad_access(&attempt, reach, statics, name);
+                if may_have_no_view(attempt.placed, reach.grants) {
+                    bad = bad.or_freed(find_freed);
+                }
                 return Breach::Broke(bad.rule(), format!("{culprit}: {bad}"));
             }
         };
@@ -225,7 +238,15 @@ impl Fenced {
         };
         let is_in_bounds = place.as_ref().is_some_and(holds);
         let is_aligned = address.is_multiple_of(placed.access.align.into());
-        BadAccess { intent: placed.access.intent, address, size, is_in_bounds, is_aligned, place }
+        BadAccess {
+            intent: placed.access.intent,
+            address,
+            size,
+            is_in_bounds,
+            is_aligned,
+            place,
+            is_freed: false,
+        }
     }
 
     /// Of the ranges that the access was checked against, the one that it missed by least.

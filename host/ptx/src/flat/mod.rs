@@ -12,6 +12,7 @@ mod inline;
 mod layout;
 mod origin;
 mod parameters;
+mod pointers;
 mod regions;
 mod reloads;
 mod rewrite;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 pub use layout::{Layout, Place};
 pub use origin::{MAX_SOURCES, Origin, Source};
+pub use pointers::PointerUse;
 
 pub(crate) use self::anchors::Anchors;
 pub(crate) use self::regions::{Accesses, Placed, Region};

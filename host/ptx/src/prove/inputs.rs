@@ -1,5 +1,5 @@
 //! All that a proof may rest on. The prover sees no address, so a verdict holds for any views of the same
-//! lengths, alignments and rights.
+//! lengths, alignments and rights, whose pointers lie equally far into them.
 
 use smallvec::SmallVec;
 
@@ -21,6 +21,8 @@ pub(super) struct View {
     /// The offset of its pointer among the parameters, or the variable's index.
     pub place: u32,
     pub len: u64,
+    /// How far past its first byte its pointer points.
+    pub pointer_offset: u64,
     pub zero_bits: u32,
     pub is_writable: bool,
 }
@@ -48,8 +50,9 @@ impl Premises {
         let mut params: SmallVec<[u8; 64]> = SmallVec::from_slice(params.get(..mask.len())?);
         let mut views = SmallVec::new();
         for (grant, place) in grants.iter().filter_map(|grant| Some((grant, grant.param?))) {
-            let pointer = params.get_mut(place as usize..)?.get_mut(..8)?;
-            if *pointer != grant.address.to_le_bytes()
+            let pointer = params.get_mut(place as usize..)?.first_chunk_mut::<8>()?;
+            let pointer_offset = u64::from_le_bytes(*pointer).checked_sub(grant.address)?;
+            if pointer_offset > grant.len
                 || grant.address == 0
                 || grant.address.checked_add(grant.len)? >= ADDRESS_LIMIT
             {
@@ -57,7 +60,13 @@ impl Premises {
             }
             pointer.fill(0);
             let zero_bits = grant.address.trailing_zeros().min(MAX_ZERO_BITS);
-            views.push(View { place, len: grant.len, zero_bits, is_writable: grant.writable });
+            views.push(View {
+                place,
+                len: grant.len,
+                pointer_offset,
+                zero_bits,
+                is_writable: grant.writable,
+            });
         }
         params.iter_mut().zip(mask).for_each(|(byte, mask)| *byte &= mask);
         Some(Premises { grid, block, dynamic_shared_bytes, params, views })
@@ -88,6 +97,7 @@ impl<'a> Inputs<'a> {
             Some(View {
                 place: *index,
                 len: variable.size,
+                pointer_offset: 0,
                 zero_bits,
                 is_writable: variable.space == Space::Global,
             })
@@ -139,7 +149,9 @@ impl<'a> Inputs<'a> {
         if let Some(view) =
             views.iter().position(|view| view.place < start + size && start < view.place + 8)
         {
-            return (views[view].place == start && size == 8).then(|| self.base(view));
+            let View { place, pointer_offset, .. } = views[view];
+            let base = (place == start && size == 8).then(|| self.base(view))?;
+            return base.offset(pointer_offset.into());
         }
         let bytes = self.premises.params.get(start as usize..(start + size) as usize)?;
         let value =

@@ -99,7 +99,7 @@ fn prepare(code: &Arc<Code>, mut run: Run) -> Result<Option<Launch>, Fault> {
     let Some((blocks, _)) = measure(code, &run)? else { return Ok(None) };
     Ok(Some(Launch {
         code: code.clone(),
-        buffers: Table::new(std::mem::take(&mut run.grants)),
+        buffers: Table::of_launch(std::mem::take(&mut run.grants), run.by_address.clone()),
         run,
         blocks,
         next_block: AtomicU64::new(0),

@@ -22,8 +22,10 @@ pub(super) use copy::AsyncCopy;
 pub(super) use extent::Extent;
 pub use ram::Ram;
 pub(super) use survey::{Access, Home};
+pub use table::SharedGrants;
 pub(super) use table::{Aim, Table};
 pub(super) use transfer::{Transfer, load, store};
+pub(crate) use variables::VariableSpace;
 pub(super) use variables::Variables;
 
 use super::RamGrant;
@@ -195,7 +197,7 @@ impl<'a> Memory<'a> {
                 grant: None,
             })
         };
-        let (table, shift) = match space {
+        let (grant, shift) = match space {
             Space::Shared => return bank(self.shared, 0),
             Space::Local if request.intent == Intent::Update => return None,
             Space::Local => {
@@ -205,21 +207,18 @@ impl<'a> Memory<'a> {
                 return if address >= CALL_PARAMETERS { region.map(whole) } else { region };
             }
             Space::Param => return bank(self.params, 0).filter(|_| !writes),
-            Space::Global if address >= FIRST_BUFFER_ADDRESS => (self.buffers, 0),
-            Space::Global if address >= FIRST_VARIABLE_ADDRESS => (self.variables, 0),
-            Space::Const if address - start <= u32::MAX.into() => {
-                (self.variables, window(space) - start)
+            Space::Global if address >= FIRST_BUFFER_ADDRESS => {
+                (self.buffers.candidate(request.aim, address, writes)?, 0)
             }
-            Space::Global | Space::Const => return None,
+            Space::Global => (self.variable_at(request.aim, address, writes)?, 0),
+            Space::Const if address - start <= u32::MAX.into() => {
+                let shift = window(space) - start;
+                (self.variable_at(request.aim, address + shift, writes)?, shift)
+            }
+            Space::Const => return None,
         };
-        let grant = match request.aim {
-            Some(aim) => table
-                .aimed_at(aim)
-                .filter(|grant| grant.address <= address + shift && (grant.writable || !writes))
-                .max_by_key(|grant| grant.address + grant.len)?,
-            None => table.reaching_furthest(address + shift, writes)?,
-        };
-        let (words, address) = (Words::Common(grant.ram.words()), grant.address - shift);
+        let (words, address) =
+            (Words::Common(grant.ram.words()), grant.address.checked_sub(shift)?);
         Some(Region {
             words,
             address,
@@ -228,6 +227,15 @@ impl<'a> Memory<'a> {
             lane_stride: 0,
             grant: Some(grant),
         })
+    }
+
+    /// The grant that could hold a generic address below all buffers. That is a variable of the kernel's own module,
+    /// or a view of any module's variable that the launch was given.
+    #[inline(always)]
+    fn variable_at(&self, aim: Option<Aim>, address: u64, writes: bool) -> Option<&'a RamGrant> {
+        let own = self.variables.candidate(aim, address, writes);
+        own.filter(|own| address - own.address < own.len)
+            .or_else(|| self.buffers.candidate(aim, address, writes))
     }
 
     /// Checks a request for bounds, alignment and right.

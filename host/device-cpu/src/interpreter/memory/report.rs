@@ -18,7 +18,14 @@ impl Memory<'_> {
         let as_read = self.candidate(LaneAccess { intent: Intent::Read, ..request }, address);
         let is_in_bounds = as_read.is_some_and(|region| region.holds(address, size));
         let (is_aligned, place) = (address.is_multiple_of(size), self.place(request, address));
-        let bad = BadAccess { intent, address, size, is_in_bounds, is_aligned, place };
+        let mut bad =
+            BadAccess { intent, address, size, is_in_bounds, is_aligned, place, is_freed: false };
+        if let Some(find_freed) = self.buffers.find_freed()
+            && matches!(request.space, None | Some(Space::Global))
+            && self.buffers.may_have_no_grant(request.aim)
+        {
+            bad = bad.or_freed(find_freed);
+        }
         violation(bad.rule().into(), lane, bad.to_string())
     }
 
@@ -66,7 +73,12 @@ impl Memory<'_> {
             }
             Space::Global => return None,
         };
-        let (grant, _) = table.nearest(address).filter(|(_, distance)| *distance < NEAR_BYTES)?;
+        // A launch may have been given a view of a variable, which is among its buffers.
+        let nearest = [(table, what), (self.buffers, "buffer")]
+            .into_iter()
+            .filter_map(|(table, what)| Some((table.nearest(address)?, what)))
+            .min_by_key(|((_, distance), _)| *distance);
+        let ((grant, _), what) = nearest.filter(|((_, distance), _)| *distance < NEAR_BYTES)?;
         let offset = address.wrapping_sub(grant.address) as i64;
         Some(Place { name: format!("{what} `{}`", grant.name), offset, len: grant.len })
     }

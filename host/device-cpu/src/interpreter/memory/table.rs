@@ -1,6 +1,11 @@
-use warpcell_ptx::flat::{MAX_SOURCES, Source};
+//! Finds the grant behind an address.
 
-use crate::interpreter::RamGrant;
+use std::sync::Arc;
+
+use warpcell_ptx::flat::{MAX_SOURCES, Source};
+use warpcell_ptx::report::FindFreed;
+
+use crate::interpreter::{RamGrant, RunByAddress};
 
 /// The parameters and the variables whose memory an access may touch.
 #[derive(Clone, Copy)]
@@ -37,6 +42,23 @@ pub(crate) struct Table {
     by_param: Vec<Option<usize>>,
     /// That of its grants' keys in an [`Aim`].
     flag: u16,
+    /// Whether the `Ram` of any of `grants` does.
+    tracks_pages: bool,
+    by_address: RunByAddress,
+}
+
+/// Grants that many launches share, so that they are sorted only once.
+#[derive(Clone)]
+pub struct SharedGrants(Arc<Table>);
+
+impl SharedGrants {
+    pub fn new(grants: Vec<RamGrant>) -> Self {
+        Self(Arc::new(Table::new(grants)))
+    }
+
+    pub(crate) fn as_given(&self) -> impl Iterator<Item = &RamGrant> {
+        self.0.as_given()
+    }
 }
 
 fn end(grant: &RamGrant) -> u64 {
@@ -44,7 +66,7 @@ fn end(grant: &RamGrant) -> u64 {
 }
 
 impl Table {
-    pub fn new(grants: Vec<RamGrant>) -> Table {
+    fn new(grants: Vec<RamGrant>) -> Table {
         let mut numbered: Vec<(u32, RamGrant)> = (0..).zip(grants).collect();
         numbered.sort_by_key(|(_, grant)| grant.address);
         let (positions, grants): (Vec<u32>, Vec<RamGrant>) = numbered.into_iter().unzip();
@@ -69,22 +91,61 @@ impl Table {
             by_param.resize(by_param.len().max(param + 1), None);
             by_param[param] = Some(index);
         }
-        Table { grants, positions, by_position, furthest, by_param, flag: 0 }
+        Table {
+            tracks_pages: grants.iter().any(|grant| grant.ram.tracks_pages()),
+            grants,
+            positions,
+            by_position,
+            furthest,
+            by_param,
+            flag: 0,
+            by_address: RunByAddress::default(),
+        }
+    }
+
+    pub fn of_launch(grants: Vec<RamGrant>, by_address: RunByAddress) -> Table {
+        Table { by_address, ..Table::new(grants) }
+    }
+
+    /// The table of the further grants that an untraced address may reach.
+    #[inline(always)]
+    fn exposed(&self) -> Option<&Table> {
+        self.by_address.exposed.as_ref().map(|shared| &*shared.0)
+    }
+
+    pub(super) fn find_freed(&self) -> Option<&FindFreed<'static>> {
+        self.by_address.find_freed.as_deref()
+    }
+
+    /// Its own grants, in the order of their positions.
+    pub fn as_given(&self) -> impl Iterator<Item = &RamGrant> {
+        self.by_position.iter().map(|index| &self.grants[*index])
     }
 
     #[inline(always)]
     pub fn given(&self, position: u32) -> &RamGrant {
-        &self.grants[self.by_position[position as usize]]
+        let (table, position) =
+            match (position as usize).checked_sub(self.grants.len()).zip(self.exposed()) {
+                Some((position, exposed)) => (exposed, position),
+                None => (self, position as usize),
+            };
+        &table.grants[table.by_position[position]]
     }
 
     /// None if the reference does not point into this table.
     pub(super) fn position(&self, grant: &RamGrant) -> Option<u32> {
+        let among_exposed =
+            || Some(self.grants.len() as u32 + self.exposed()?.own_position(grant)?);
+        self.own_position(grant).or_else(among_exposed)
+    }
+
+    fn own_position(&self, grant: &RamGrant) -> Option<u32> {
         let distance = std::ptr::from_ref(grant).addr().checked_sub(self.grants.as_ptr().addr())?;
         self.positions.get(distance / size_of::<RamGrant>()).copied()
     }
 
     pub fn tracks_pages(&self) -> bool {
-        self.grants.iter().any(|grant| grant.ram.tracks_pages())
+        self.tracks_pages || self.exposed().is_some_and(|exposed| exposed.tracks_pages)
     }
 
     /// Each grant has its variable's index for a parameter.
@@ -92,15 +153,51 @@ impl Table {
         Table { flag: Aim::VARIABLE, ..Table::new(grants) }
     }
 
+    /// The grant with this [`param`](RamGrant::param).
     #[inline(always)]
-    pub(super) fn aimed_at(&self, aim: Aim) -> impl Iterator<Item = &RamGrant> {
+    pub fn of_param(&self, param: usize) -> Option<&RamGrant> {
+        Some(&self.grants[(*self.by_param.get(param)?)?])
+    }
+
+    /// For each source of the aim that is of this table's kind, its grant if it has one.
+    #[inline(always)]
+    fn sources(&self, aim: Aim) -> impl Iterator<Item = Option<&RamGrant>> {
         let keys = aim
             .0
             .into_iter()
             .filter(|key| key & Aim::VARIABLE == self.flag && *key != Aim::NOTHING);
-        keys.filter_map(|key| {
-            Some(&self.grants[(*self.by_param.get(usize::from(key ^ self.flag))?)?])
-        })
+        keys.map(|key| self.of_param(usize::from(key ^ self.flag)))
+    }
+
+    #[inline(always)]
+    pub(super) fn aimed_at(&self, aim: Aim) -> impl Iterator<Item = &RamGrant> {
+        self.sources(aim).flatten()
+    }
+
+    /// Whether an access may come from a pointer that has no grant.
+    pub(super) fn may_have_no_grant(&self, aim: Option<Aim>) -> bool {
+        aim.is_none_or(|aim| self.sources(aim).any(|grant| grant.is_none()))
+    }
+
+    /// The only grant that could hold an access at `address`, among those that it may reach.
+    #[inline(always)]
+    pub(super) fn candidate(
+        &self,
+        aim: Option<Aim>,
+        address: u64,
+        writes: bool,
+    ) -> Option<&RamGrant> {
+        match (aim, self.exposed()) {
+            (Some(aim), _) => self
+                .aimed_at(aim)
+                .filter(|grant| grant.address <= address && (grant.writable || !writes))
+                .max_by_key(|grant| end(grant)),
+            (None, None) => self.reaching_furthest(address, writes),
+            (None, Some(exposed)) => [self, exposed]
+                .into_iter()
+                .filter_map(|table| table.reaching_furthest(address, writes))
+                .max_by_key(|grant| end(grant)),
+        }
     }
 
     #[inline(always)]
@@ -111,7 +208,7 @@ impl Table {
     /// Of the grants that start at or before `address`, the one that ends last. If any grant
     /// holds an access at `address`, this one does.
     #[inline(always)]
-    pub(super) fn reaching_furthest(&self, address: u64, writable: bool) -> Option<&RamGrant> {
+    fn reaching_furthest(&self, address: u64, writable: bool) -> Option<&RamGrant> {
         let last = self.count_starting_by(address).checked_sub(1)?;
         Some(&self.grants[self.furthest[last][usize::from(writable)]?])
     }
@@ -122,6 +219,7 @@ impl Table {
         let above = self.grants.get(self.count_starting_by(address));
         let below = below.map(|grant| (grant, address.saturating_sub(end(grant))));
         let above = above.map(|grant| (grant, grant.address - address));
-        below.into_iter().chain(above).min_by_key(|(_, distance)| *distance)
+        let exposed = self.exposed().and_then(|exposed| exposed.nearest(address));
+        below.into_iter().chain(above).chain(exposed).min_by_key(|(_, distance)| *distance)
     }
 }

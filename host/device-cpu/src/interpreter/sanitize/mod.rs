@@ -25,7 +25,7 @@ use warpcell_ptx::report::Intent;
 
 use super::code::{Action, CopyGroup, Fate};
 use super::execute::{self, Observer, PageMarker, Step};
-use super::memory::{Access, Home, Memory};
+use super::memory::{Access, Home, Memory, SharedGrants};
 use super::registers::{LANES, Mask, Registers, each_lane, first_lane};
 use super::{Code, Fault, Run};
 use budget::Budget;
@@ -69,15 +69,17 @@ struct Sanitizer<'a> {
     finding: Option<Fault>,
 }
 
-/// The number of the `Ram` that holds all of a module's variables.
-const VARIABLES: u32 = u32::MAX;
-
 impl<'a> Sanitizer<'a> {
     fn new(code: &'a Code, run: &Run, blocks: u64, threads: usize) -> Self {
         let (budget, warps) = (Budget::default(), threads.div_ceil(LANES));
-        let mut firsts = HashMap::new();
-        let grants = (0..).zip(&run.grants);
-        let rams = grants.map(|(at, grant)| *firsts.entry(Arc::as_ptr(&grant.ram)).or_insert(at));
+        // A variable's `Ram` has the variable's position for its number, also where a grant reaches it.
+        let exposed = run.by_address.exposed.iter().flat_map(SharedGrants::as_given);
+        let mut numbers: HashMap<_, u32> =
+            code.variables.table.as_given().map(|it| Arc::as_ptr(&it.ram)).zip(0..).collect();
+        let rams = run.grants.iter().chain(exposed).map(|grant| {
+            let next = numbers.len() as u32;
+            *numbers.entry(Arc::as_ptr(&grant.ram)).or_insert(next)
+        });
         Sanitizer {
             code,
             stop: run.stop.clone(),
@@ -121,7 +123,7 @@ impl<'a> Sanitizer<'a> {
     fn ram_of(&self, home: Home) -> Option<u32> {
         match home {
             Home::Buffer(grant) => Some(self.rams[grant as usize]),
-            Home::Variable(_) => Some(VARIABLES),
+            Home::Variable(position) => Some(position),
             Home::Shared | Home::Local => None,
         }
     }

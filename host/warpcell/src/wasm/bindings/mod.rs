@@ -1,5 +1,6 @@
 //! The host's side of the WIT. A binding converts its arguments and calls core, nothing more.
 
+mod addresses;
 mod call;
 mod device;
 mod errors;
@@ -146,5 +147,6 @@ pub(crate) fn add_to_linker<T: 'static>(
 ) -> wasmtime::Result<()> {
     Plugin::add_to_linker::<_, HasSelf<Host>>(linker, host)?;
     keys::add_to_linker(linker, host)?;
+    addresses::add_to_linker(linker, host)?;
     in_place::add_to_linker(linker, host)
 }
