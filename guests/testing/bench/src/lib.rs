@@ -8,6 +8,8 @@ entries!(
     set_up,
     launch,
     launch_anew,
+    launch_by_address,
+    launch_by_address_anew,
     replay,
     allocate,
     upload,
@@ -47,6 +49,8 @@ impl Axpy {
 
 struct Kept {
     axpy: Axpy,
+    /// Those of the kernel's two buffers.
+    addresses: [u64; 2],
     graph: Executable,
     host: RefCell<Vec<u8>>,
     device: Buffer<u8>,
@@ -64,7 +68,15 @@ fn set_up(call: &Call) -> Result {
     let views = (0..16)
         .map(|index| managed.slice(index << 16..(index << 16) + 4096))
         .collect::<Result<_>>()?;
-    KEPT.set(Some(Kept { axpy, graph, host: vec![1; bytes as usize].into(), device, views }));
+    let addresses = [axpy.buffers[0].address()?, axpy.buffers[1].address()?];
+    KEPT.set(Some(Kept {
+        axpy,
+        addresses,
+        graph,
+        host: vec![1; bytes as usize].into(),
+        device,
+        views,
+    }));
     Ok(())
 }
 
@@ -87,6 +99,26 @@ fn launch_anew(call: &Call) -> Result {
         let Axpy { kernel, buffers: [y, x], .. } = &kept.axpy;
         scale.set(scale.get() + 1.0);
         stream.launch(kernel, Geometry::new(1, THREADS), (y, x, scale.get(), THREADS))
+    })
+}
+
+fn launch_by_address(call: &Call) -> Result {
+    repeat_by_address(call, 0.0)
+}
+
+fn launch_by_address_anew(call: &Call) -> Result {
+    repeat_by_address(call, 1.0)
+}
+
+/// The scalar of each launch is `step` more than that of the last.
+fn repeat_by_address(call: &Call, step: f32) -> Result {
+    let scale = Cell::new(2.0_f32);
+    repeat(call, |kept, stream| {
+        scale.set(scale.get() + step);
+        let [y, x] = kept.addresses;
+        let words = [y, x, u64::from(THREADS) << 32 | u64::from(scale.get().to_bits())];
+        let parameters = warpcell_sdk::bytemuck::bytes_of(&words);
+        stream.launch_by_address(&kept.axpy.kernel, Geometry::new(1, THREADS), parameters)
     })
 }
 

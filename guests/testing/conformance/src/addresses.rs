@@ -19,6 +19,7 @@ pub fn a_pointer_reaches_all_of_its_exposed_view(_: &Call) -> Result {
     let (stream, add_previous) = (Stream::main()?, module()?.kernel("add_previous")?);
     for allocate in kinds().into_iter().chain([Stream::alloc_scratch as _]) {
         let (to, from) = (allocate(&stream, 4)?, allocate(&stream, 4)?);
+        stream.fill(&to, 0)?;
         stream.upload(&from, &[1, 2, 3, 4])?;
         let (to_start, from_start) = (to.address()?, from.address()?);
         assert!(to_start >> 32 > 0 && to_start % 256 == 0);

@@ -53,6 +53,8 @@ pub fn launches(table: &mut Table) -> Result<()> {
     for (work, entry, calls, count) in [
         ("a launch, in calls of 32 and a wait", "launch", 200, 32),
         ("the same, with a new scalar each time", "launch-anew", 200, 32),
+        ("a launch by address, in calls of 32", "launch-by-address", 200, 32),
+        ("the same, each with a new scalar", "launch-by-address-anew", 200, 32),
         ("a launch, in a call of 20,000", "launch", 1, LAUNCHES),
         ("a call of one launch and a wait", "launch", 2000, 1),
     ] {
