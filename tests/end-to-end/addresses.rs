@@ -28,6 +28,7 @@ pub fn add(suite: &mut Suite) {
         EVERY_DEVICE,
         [
             a_bad_address_is_reported_with_its_buffer,
+            an_ordinary_launch_reaches_nothing_that_is_exposed,
             an_address_of_another_instance_reaches_nothing,
             an_exposed_loan_keeps_its_right_and_ends,
             a_guarded_offer_takes_no_addresses,
@@ -63,6 +64,12 @@ fn a_bad_address_is_reported_with_its_buffer(device: &'static str) {
             );
         }
     }
+}
+
+fn an_ordinary_launch_reaches_nothing_that_is_exposed(device: &'static str) {
+    let call = Call::new().entry("repeats-an-address-as-a-number");
+    let error = rule_breaker(&runtime(device, &[])).call(call).unwrap_err();
+    assert!(error.message().ends_with("which is in no buffer of this launch"), "{error}");
 }
 
 fn an_address_of_another_instance_reaches_nothing(device: &'static str) {

@@ -68,6 +68,19 @@ pub fn stores_by_address(call: &Call) -> Result {
     Ok(())
 }
 
+/// Makes a launch by address whose kernel traces no address, and then an ordinary one with the same bytes.
+pub fn repeats_an_address_as_a_number(_: &Call) -> Result {
+    const PTX: &str = ".version 8.0 .target sm_75 .address_size 64
+        .entry store(.param .u64 pointer) { .reg .b64 %at; .reg .b32 %low, %high;
+        ld.param.v2.u32 {%low, %high}, [pointer]; mov.b64 %at, {%low, %high}; st.global.u32 [%at], 1; }";
+    device::require("confined-kernels")?;
+    let (stream, store) = (Stream::main()?, Module::load(PTX)?.kernel("store")?);
+    let value = stream.alloc::<i32>(1)?;
+    let address = value.address()?;
+    stream.launch_by_address(&store, Geometry::new(1, 1), &address.to_le_bytes())?;
+    stream.launch(&store, Geometry::new(1, 1), (address,))
+}
+
 /// Stores to an address that the caller knows from another instance.
 pub fn stores_to_a_strangers_address(call: &Call) -> Result {
     Store::new(call, call.param("address")?)?.launch(&Stream::main()?)

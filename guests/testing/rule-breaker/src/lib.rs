@@ -14,6 +14,7 @@ entries!(
     keeps_canaries,
     counts_canaries,
     stores_by_address,
+    repeats_an_address_as_a_number,
     stores_to_a_strangers_address,
     stores_to_a_loan,
     replays_a_store_to_a_loan,

@@ -1,6 +1,7 @@
 //! The CPU device as the fence's oracle. A kernel runs twice: as it is, under the interpreter's checks, and
 //! fenced, where those checks must never fire and memory starts as an earlier kernel left it.
 
+mod by_address;
 mod cases;
 mod generate;
 mod oracle;
