@@ -27,6 +27,7 @@ mod own_world;
 mod parent_memory;
 mod planted_bugs;
 mod processes;
+mod programs;
 mod projects;
 mod queueing;
 mod releases;
@@ -133,6 +134,7 @@ fn main() -> ExitCode {
         own_world::add,
         parent_memory::add,
         planted_bugs::add,
+        programs::add,
         projects::add,
         queueing::add,
         releases::add,

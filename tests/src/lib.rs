@@ -44,9 +44,16 @@ pub fn plugin_path(name: &str) -> PathBuf {
 
 /// What was frozen of each release.
 pub fn releases_folder() -> PathBuf {
-    bundle()
-        .map_or(env!("CARGO_MANIFEST_DIR").into(), |bundle| bundle.join("tests"))
-        .join("releases")
+    tests_folder().join("releases")
+}
+
+/// The sources of the CUDA C++ programs.
+pub fn programs_folder() -> PathBuf {
+    tests_folder().join("programs")
+}
+
+fn tests_folder() -> PathBuf {
+    bundle().map_or(env!("CARGO_MANIFEST_DIR").into(), |bundle| bundle.join("tests"))
 }
 
 pub fn policy(settings: &[(&str, &str)]) -> Policy {

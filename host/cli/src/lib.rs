@@ -8,6 +8,7 @@ mod invocation;
 mod junit;
 mod observation;
 mod options;
+mod program_output;
 mod report;
 mod reporter;
 mod signals;
@@ -47,6 +48,8 @@ pub fn main(words: Vec<OsString>, worker_command: Vec<OsString>) -> ! {
 fn execute(command: &Command, invocation: &Invocation) -> Result<Report> {
     match command {
         Command::Run(arguments) => commands::single::run(arguments, invocation),
+        Command::Build(arguments) => commands::build::build(arguments, invocation),
+        Command::Setup(_) => commands::build::setup(invocation),
         Command::Launch(arguments) => commands::single::launch(arguments, invocation),
         Command::Check(arguments) => commands::check::execute(arguments, invocation),
         Command::Test(arguments) => commands::test::execute(arguments, invocation),

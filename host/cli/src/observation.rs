@@ -3,10 +3,11 @@
 use indicatif::HumanBytes;
 use serde::Serialize;
 use warpcell::{BufferPages, Harness, Observed};
-use warpcell_jobs::Result;
 use warpcell_jobs::data::Destination;
+use warpcell_jobs::{Result, json};
 
 use crate::invocation::Invocation;
+use crate::report::Report;
 use crate::trace::Trace;
 
 pub struct Observation {
@@ -42,6 +43,27 @@ impl Observation {
             invocation.console.warn(&format!("the trace of {name} is cut short: it has the first {kept} operations, and leaves out {left_out}"));
         }
         trace.add(name, observed)
+    }
+
+    /// Shows the sanitizer's warnings of one call, and writes its trace. Gives the keys of JSON for its memory and all its
+    /// warnings, and whether the trace could be written.
+    pub fn conclude<T>(
+        &mut self,
+        name: &str,
+        observed: &mut Observed<T>,
+        mut warnings: Vec<String>,
+        invocation: &Invocation,
+    ) -> (Report, Result<()>) {
+        if invocation.options.sanitize {
+            observed.warnings.iter().for_each(|warning| invocation.console.warn(warning));
+            warnings.append(&mut observed.warnings);
+        }
+        let traced = self
+            .add_to_trace(name, observed, invocation)
+            .and_then(|()| self.save_trace(invocation));
+        let (mut report, memory) = (Report::default(), MemoryUse::take(observed));
+        report.members.push(Box::new(move |out| json::write_members(out, &memory)));
+        (report.field("warnings", warnings), traced)
     }
 
     /// A trace is written after a failure too, when it is most of use.

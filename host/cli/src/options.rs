@@ -31,8 +31,12 @@ pub struct CommandLine {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Call an entry of a plugin
+    /// Run a CUDA C++ program, or call an entry of a plugin
     Run(RunArguments),
+    /// Build a CUDA C++ program into a plugin
+    Build(BuildArguments),
+    /// Fetch the toolchain that CUDA C++ programs need
+    Setup(Options),
     /// Launch one kernel, with no plugin
     #[command(after_help = KERNEL_ARGUMENT_HELP)]
     Launch(LaunchArguments),
@@ -91,9 +95,9 @@ pub enum Isolation {
 
 #[derive(Args)]
 pub struct RunArguments {
-    /// The plugin
-    #[arg(value_name = "PLUGIN.wasm")]
-    pub plugin: PathBuf,
+    /// A plugin (.wasm), or the sources of a program (.cu, .cpp, .c)
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
     /// The entry to call; by default the plugin's first
     #[arg(long, value_name = "NAME")]
     pub entry: Option<String>,
@@ -106,8 +110,53 @@ pub struct RunArguments {
     /// Save an array that the plugin gives, if the call succeeds
     #[arg(long = "output", value_name = "NAME=FILE", value_parser = named_file)]
     pub outputs: Vec<Assignment>,
+    /// Let a program read the files under a folder, and with :rw write them
+    #[arg(long = "dir", value_name = "DIR[:rw]")]
+    pub folders: Vec<String>,
+    /// A program's arguments
+    #[arg(value_name = "ARG", last = true)]
+    pub argv: Vec<String>,
+    #[command(flatten)]
+    pub program: ProgramArguments,
     #[command(flatten)]
     options: Options,
+}
+
+#[derive(Args)]
+pub struct BuildArguments {
+    /// The program's .cu, .cpp and .c files
+    #[arg(value_name = "SOURCE", required = true)]
+    pub sources: Vec<PathBuf>,
+    /// Where the plugin goes
+    #[arg(short, long, value_name = "OUT.wasm")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub program: ProgramArguments,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+pub struct ProgramArguments {
+    #[command(flatten)]
+    pub compiler: CompilerArguments,
+    /// The language's standard; by default c++17
+    #[arg(long, value_name = "c++NN")]
+    pub std: Option<CxxStandard>,
+}
+
+impl ProgramArguments {
+    pub fn are_given(&self) -> bool {
+        self.std.is_some() || self.compiler.are_given()
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CxxStandard {
+    #[value(name = "c++17")]
+    Cxx17,
+    #[value(name = "c++20")]
+    Cxx20,
 }
 
 #[derive(Args, Clone)]
@@ -119,16 +168,19 @@ pub struct CompilerArguments {
     /// Define a macro
     #[arg(short = 'D', long, value_name = "K[=V]")]
     pub define: Vec<String>,
-    /// Compile for this architecture; by default the device's
+    /// Compile for this architecture; by default the device's, and for a program sm_80
     #[arg(long, value_name = "sm_NN")]
     pub arch: Option<String>,
 }
 
 impl CompilerArguments {
+    fn are_given(&self) -> bool {
+        !self.include.is_empty() || !self.define.is_empty() || self.arch.is_some()
+    }
+
     /// Refuses options that would do nothing for this file.
     pub fn check_suits(&self, file: &Path) -> Result<(), Failure> {
-        let are_given = !self.include.is_empty() || !self.define.is_empty() || self.arch.is_some();
-        match are_given && !data::has_extension(file, "cu") {
+        match self.are_given() && !data::has_extension(file, "cu") {
             true => Err(Failure::usage(
                 "-I, -D and --arch need a .cu file; to try PTX on an older GPU, use --device cpu:t4",
             )),
@@ -262,6 +314,8 @@ impl CommandLine {
         let before = self.options;
         let after = match &self.command {
             Command::Run(RunArguments { options, .. })
+            | Command::Build(BuildArguments { options, .. })
+            | Command::Setup(options)
             | Command::Launch(LaunchArguments { options, .. })
             | Command::Check(CheckArguments { options, .. })
             | Command::Test(TestArguments { options, .. })

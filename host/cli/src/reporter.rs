@@ -102,11 +102,18 @@ impl Reporter {
     fn print(&self, Report { members, text, summary, failure }: Report) -> Status {
         self.console.stderr.flush(SHORT_PATIENCE);
         let mut stdout = BufWriter::new(io::stdout());
+        // With nothing to print, stdout is left alone: a program's output may be stuck on it.
         let printed = match self.prints_json {
-            true => self.print_object(&mut stdout, failure.as_ref(), members),
-            false => text.into_iter().try_for_each(|print| print(&mut stdout)),
+            true => self
+                .print_object(&mut stdout, failure.as_ref(), members)
+                .and_then(|()| stdout.flush()),
+            false if text.is_empty() => Ok(()),
+            false => text
+                .into_iter()
+                .try_for_each(|print| print(&mut stdout))
+                .and_then(|()| stdout.flush()),
         };
-        let unprinted = match printed.and_then(|()| stdout.flush()) {
+        let unprinted = match printed {
             // A reader that has left, like `head`, has all that it wanted.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Some(Failure::io(format!("cannot write to stdout: {error}")))

@@ -43,7 +43,7 @@ pub use kernel::{Compiler, Kernel, Module, check_limits};
 pub use kernel_names::find_kernel;
 pub use library::{Library, parse_ptx};
 pub use loan::Detached;
-pub use log::{Channel, Log, LogSink};
+pub use log::{Channel, Log, LogSink, StdoutSink};
 pub use observe::{BufferPages, Journal, KINDS, MemorySample, Operation, Scrutiny};
 pub use offer::{Guard, Offer, Parameter, Request};
 pub use policy::Policy;

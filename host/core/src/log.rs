@@ -10,6 +10,9 @@ use crate::Size;
 /// Takes a line, and the watch of its call. A sink that may block gives up when that trips.
 pub type LogSink = Arc<dyn Fn(&str, &Watch) + Send + Sync>;
 
+/// Takes what a program and its kernels print.
+pub type StdoutSink = Arc<dyn Fn(&[u8]) + Send + Sync>;
+
 /// Where text comes from. Each channel has its own unfinished line.
 #[derive(Clone, Copy)]
 pub enum Channel {
@@ -17,10 +20,13 @@ pub enum Channel {
     Stdout,
     Stderr,
     Kernels,
+    /// The stdout of the interface `process`. `Stdout` is WASI's.
+    Program,
 }
 
 pub struct Log {
     limit: u64,
+    stdout_limit: u64,
     state: Mutex<State>,
 }
 
@@ -28,7 +34,9 @@ pub struct Log {
 struct State {
     sink: Option<(LogSink, Watch)>,
     written: u64,
-    unfinished: [Vec<u8>; 4],
+    unfinished: [Vec<u8>; 5],
+    stdout: Option<StdoutSink>,
+    stdout_written: u64,
 }
 
 impl State {
@@ -41,8 +49,8 @@ impl State {
 }
 
 impl Log {
-    pub(crate) fn new(limit: u64) -> Self {
-        Self { limit, state: Mutex::default() }
+    pub(crate) fn new(limit: u64, stdout_limit: u64) -> Self {
+        Self { limit, stdout_limit, state: Mutex::default() }
     }
 
     /// `watch` has no alarm, since that would look at this log.
@@ -51,9 +59,23 @@ impl Log {
         *self.state.lock() = State { sink, ..State::default() };
     }
 
+    /// Until the call ends, what a program and its kernels print goes here, and is not logged.
+    pub fn send_stdout_to(&self, sink: Option<StdoutSink>) {
+        self.state.lock().stdout = sink;
+    }
+
     /// Keeps what fits. [`check`](Self::check) fails from then on if that was not all.
     pub fn write(&self, channel: Channel, bytes: &[u8]) {
         let mut state = self.state.lock();
+        if let (Channel::Program | Channel::Kernels, Some(sink)) = (channel, state.stdout.clone()) {
+            let room =
+                self.stdout_limit.saturating_sub(state.stdout_written).min(bytes.len() as u64);
+            state.stdout_written = state.stdout_written.saturating_add(bytes.len() as u64);
+            drop(state);
+            return if room > 0 {
+                sink(&bytes[..room as usize])
+            };
+        }
         let room = self.limit.saturating_sub(state.written).min(bytes.len() as u64) as usize;
         state.written = state.written.saturating_add(bytes.len() as u64);
         for piece in bytes[..room].split_inclusive(|byte| *byte == b'\n') {
@@ -66,7 +88,14 @@ impl Log {
     }
 
     pub fn check(&self) -> Result<()> {
-        let written = self.state.lock().written;
+        let State { written, stdout_written, .. } = *self.state.lock();
+        ensure!(
+            stdout_written <= self.stdout_limit,
+            QuotaExceeded,
+            "the program printed {}, past the limit of {} (`limits.stdout`)",
+            Size(stdout_written),
+            Size(self.stdout_limit)
+        );
         ensure!(
             written <= self.limit,
             QuotaExceeded,
@@ -84,7 +113,7 @@ impl Log {
                 state.end_line(channel);
             }
         }
-        state.sink = None;
+        (state.sink, state.stdout) = (None, None);
     }
 }
 
@@ -95,7 +124,7 @@ mod tests {
     #[test]
     fn pieces_become_lines_up_to_the_limit() {
         let lines = Arc::new(Mutex::new(Vec::new()));
-        let log = Log::new(16);
+        let log = Log::new(16, 0);
         let seen = lines.clone();
         log.open(
             Some(Arc::new(move |line, _| seen.lock().push(line.to_owned()))),

@@ -103,6 +103,8 @@ policy! {
     "memory.output" output_bytes: u64 as Bytes = 4 << 30,
     "limits.plugin" plugin_bytes: u64 as Bytes = 64 << 20,
     "limits.log" log_bytes: u64 as Bytes = 1 << 20,
+    "limits.stdout" stdout_bytes: u64 as Bytes = 64 << 20,
+    "limits.files" file_bytes: u64 as Bytes = 1 << 30,
     "limits.handles" handles: u64 as Count<0, { 1 << 24 }> = 1 << 16,
     "limits.streams" streams: u64 as Count<1, 1024> = 32,
     "limits.nodes" nodes: u64 as Count<0, { 1 << 24 }> = 1 << 16,

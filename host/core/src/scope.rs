@@ -57,7 +57,7 @@ impl Scope {
         library: Arc<Library>,
     ) -> Result<Self> {
         let quotas = Quotas::new(&policy, total);
-        let log = Arc::new(Log::new(policy.log_bytes));
+        let log = Arc::new(Log::new(policy.log_bytes, policy.stdout_bytes));
         let kernel_log = log.clone();
         let tenant = device
             .admit(Arc::new(move |text| kernel_log.write(Channel::Kernels, text.as_bytes())))?;

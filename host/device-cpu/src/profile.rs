@@ -29,6 +29,9 @@ pub(crate) fn info(profile: &str) -> Option<Info> {
         total_memory: 80 << 30,
         // The host's own caches are not modelled.
         cache_bytes: 0,
+        clock_khz: 1_980_000,
+        memory_clock_khz: 2_619_000,
+        memory_bus_bits: 5120,
         // The interpreter's time says nothing of a GPU's.
         kernel_time_limit: None,
         numa_nodes: vec![0, 1],
@@ -78,6 +81,9 @@ pub(crate) fn info(profile: &str) -> Option<Info> {
             max_shared_per_block: 64 << 10,
             max_shared_per_multiprocessor: 64 << 10,
             total_memory: 16 << 30,
+            clock_khz: 1_590_000,
+            memory_clock_khz: 5_001_000,
+            memory_bus_bits: 256,
             ..h100
         },
         _ => return None,

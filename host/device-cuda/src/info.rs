@@ -84,6 +84,9 @@ pub(crate) fn query(ordinal: u32, device: sys::CUdevice, driver_version: u32) ->
         page_size: page_size::get() as u64,
         total_memory: total_memory as u64,
         cache_bytes: number(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
+        clock_khz: number(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?,
+        memory_clock_khz: number(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?,
+        memory_bus_bits: number(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?,
         kernel_time_limit: has(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)
             .then(|| safe_kernel_time(is_concurrent)),
         numa_nodes,

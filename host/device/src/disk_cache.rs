@@ -63,6 +63,10 @@ impl DiskCache {
         make_private(&folder).ok()?.then_some(DiskCache { folder, limit })
     }
 
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub fn entry(&self, sources: &[&[u8]]) -> Entry<'_> {
         let key = digest(&[env!("CARGO_PKG_VERSION").as_bytes(), &digest(sources)]);
         Entry {

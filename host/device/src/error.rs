@@ -74,6 +74,7 @@ macro_rules! codes {
 codes! {
     PluginFailed "plugin-failed" Failed,
     Mismatch "mismatch" Failed,
+    ExitStatus "exit-status" Failed,
     Usage "usage" Refused,
     BadInput "bad-input" Refused,
     BadPlugin "bad-plugin" Refused,
@@ -113,6 +114,8 @@ pub struct Error {
     pub message: String,
     /// The loans that the failed call may have changed.
     pub changed_loans: Box<[String]>,
+    /// The status with which a program exited.
+    pub exit_code: Option<u8>,
 }
 
 impl Error {
@@ -126,13 +129,19 @@ impl Error {
             message.push_str("...");
             message.shrink_to_fit();
         }
-        Self { code, message, changed_loans: Box::default() }
+        Self { code, message, changed_loans: Box::default(), exit_code: None }
+    }
+
+    pub fn exit_status(status: u8) -> Self {
+        let message = format!("the program exited with status {status}");
+        Self { exit_code: Some(status), ..Self::new(Code::ExitStatus, message) }
     }
 
     /// Says where the error arose: a file, a call, a kernel.
     pub fn context(self, place: impl std::fmt::Display) -> Self {
         Self {
             changed_loans: self.changed_loans,
+            exit_code: self.exit_code,
             ..Self::new(self.code, format!("{place}: {}", self.message))
         }
     }

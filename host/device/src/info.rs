@@ -56,6 +56,9 @@ pub struct Info {
     pub kernel_time_limit: Option<Duration>,
     /// The size of its last level of cache.
     pub cache_bytes: u64,
+    pub clock_khz: u32,
+    pub memory_clock_khz: u32,
+    pub memory_bus_bits: u32,
     /// The host's NUMA nodes that have memory.
     pub numa_nodes: Vec<u32>,
     /// The NUMA node nearest to the device.
@@ -93,9 +96,17 @@ impl Info {
             ("max-shared-per-multiprocessor", self.max_shared_per_multiprocessor),
             ("stream-priorities", self.stream_priorities),
             ("max-parameters", self.max_parameter_bytes),
+            ("clock-khz", self.clock_khz),
+            ("memory-clock-khz", self.memory_clock_khz),
+            ("memory-bus-bits", self.memory_bus_bits),
         ];
         let node = self.nearest_numa_node.map(|node| ("host-numa-node", node));
         let counts = counts.into_iter().chain(node).map(|(name, count)| (name, count.into()));
-        counts.chain([("page-size", self.page_size), ("total-memory", self.total_memory)]).collect()
+        let sizes = [
+            ("page-size", self.page_size),
+            ("total-memory", self.total_memory),
+            ("cache-size", self.cache_bytes),
+        ];
+        counts.chain(sizes).collect()
     }
 }

@@ -22,7 +22,7 @@ mod traits;
 mod vetted;
 mod watch;
 
-pub use disk_cache::DiskCache;
+pub use disk_cache::{DiskCache, Entry as DiskCacheEntry};
 pub use error::{Code, Error, Result, Status};
 pub use exposed::{ByAddress, ExposedViews, FormerViews};
 pub use graph::{Branching, Conditional, Node};

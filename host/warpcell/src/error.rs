@@ -27,6 +27,11 @@ impl Error {
         &self.0.changed_loans
     }
 
+    /// The status with which a program exited, if the code is `exit-status`.
+    pub fn exit_code(&self) -> Option<u8> {
+        self.0.exit_code
+    }
+
     /// The class of the code. It is never [`Status::Ok`].
     pub fn status(&self) -> Status {
         self.0.code.status()

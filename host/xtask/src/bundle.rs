@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::Run;
 use crate::project::Project;
-use crate::{cargo, guests, ports, python};
+use crate::{cargo, guests, ports, programs, python};
 
 const NAME: &str = "gpu-bundle";
 const MIB: u64 = 1 << 20;
@@ -59,7 +59,9 @@ pub fn pack(project: &Project, parts: &[&str]) -> Result<()> {
 fn build_contents(project: &Project, parts: &[&str]) -> Result<Vec<(PathBuf, PathBuf)>> {
     let mut plugins = guests::build(project)?;
     let artifacts = project.build_host(&["--bins", "--tests", "--examples"])?;
-    let ports = ports::build(project, &cargo::executable(&artifacts, "bin", "warpcell")?)?;
+    let warpcell = cargo::executable(&artifacts, "bin", "warpcell")?;
+    plugins.extend(programs::build(project, &warpcell)?);
+    let ports = ports::build(project, &warpcell)?;
     // With its interpreter, this one would pass the limit.
     plugins.extend(ports.into_iter().filter(|port| !port.ends_with("heat-python.wasm")));
     let script = project.root.join("host/xtask/bundle/run.sh");
@@ -86,9 +88,13 @@ fn build_contents(project: &Project, parts: &[&str]) -> Result<Vec<(PathBuf, Pat
             );
         }
     }
-    for folder in
-        ["tests/python", "tests/releases/1.0.0", "tests/releases/1.0.0/wit", "host/python/examples"]
-    {
+    for folder in [
+        programs::FOLDER,
+        "tests/python",
+        "tests/releases/1.0.0",
+        "tests/releases/1.0.0/wit",
+        "host/python/examples",
+    ] {
         let files = fs::read_dir(project.root.join(folder))?
             .flatten()
             .filter(|entry| entry.path().is_file());

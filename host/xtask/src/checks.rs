@@ -8,14 +8,16 @@ use anyhow::Result;
 use crate::guest_toolchain::{GuestToolchain, WASM_TARGET};
 use crate::process::{Run, path_with};
 use crate::project::{HOST_SELECTION, Project};
-use crate::{cargo, guests, ports, python};
+use crate::{cargo, guests, ports, programs, python};
 
 pub fn test(project: &Project, extra_arguments: &[&str]) -> Result<()> {
     guests::build(project)?;
     let cli =
         cargo::executable(&project.build_host(&["--bins", "--examples"])?, "bin", "warpcell")?;
     ports::build(project, &cli)?;
+    programs::build(project, &cli)?;
     let mut cargo = project.cargo();
+    programs::use_toolchain(project, &mut cargo);
     cargo.env("WARPCELL_CACHE", project.target.join("cache"));
     cargo.env("PATH", path_with(&project.target.join("release"))?);
     // For the test of `warpcell new`.

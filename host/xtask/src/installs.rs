@@ -10,9 +10,10 @@ use crate::process::Run;
 use crate::project::Project;
 use crate::{cargo, python};
 
-const CRATES: [&str; 8] = [
+const CRATES: [&str; 9] = [
     "warpcell-ptx",
     "warpcell-device",
+    "warpcell-toolchain",
     "warpcell-device-cpu",
     "warpcell-device-cuda",
     "warpcell-core",

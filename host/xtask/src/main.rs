@@ -10,6 +10,7 @@ mod installs;
 mod kernels;
 mod ports;
 mod process;
+mod programs;
 mod project;
 mod python;
 

@@ -5,6 +5,7 @@ use serde_json::{Value as Json, json};
 use warpcell::{Device, Policy};
 use warpcell_jobs::Result;
 use warpcell_jobs::verdict::JsonValue;
+use warpcell_toolchain::{PACKAGES, Toolchain};
 
 use crate::invocation::Invocation;
 use crate::options::{Isolation, Language};
@@ -50,6 +51,16 @@ pub fn execute(invocation: &Invocation) -> Result<Report> {
             failure.message,
         ]);
     }
+    let toolchain = Toolchain::locate().ok().filter(Toolchain::is_set_up);
+    let toolchain = toolchain.map(|it| it.folder().display().to_string());
+    match &toolchain {
+        Some(folder) => {
+            lines.extend([String::new(), format!("CUDA C++ toolchain, in {folder}")]);
+            lines.extend(PACKAGES.iter().map(|package| format!("  {package}")));
+        }
+        None => missing
+            .push(["the CUDA C++ toolchain", "programs", "warpcell setup"].map(str::to_owned)),
+    }
     let lacking = Language::value_variants()
         .iter()
         .map(|language| toolchains::of(*language))
@@ -71,6 +82,7 @@ pub fn execute(invocation: &Invocation) -> Result<Report> {
         .field("gpu_error", gpu_error.map(|error| error.to_string()))
         .field("nvrtc", nvrtc.clone().ok())
         .field("nvrtc_error", nvrtc.err().map(|error| error.to_string()))
+        .field("toolchain", toolchain.map(|folder| json!({"folder": folder, "packages": PACKAGES})))
         .field("missing", missing.iter().map(describe).collect::<Json>())
         .field("policy", settings.into_iter().collect::<Json>()))
 }

@@ -4,26 +4,53 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use warpcell::Output;
-use warpcell_jobs::data::{DataFile, OutputFiles};
+use warpcell::{Output, Policy};
+use warpcell_jobs::data::{Contents, DataFile, OutputFiles};
 use warpcell_jobs::job::{Hooks, KernelLaunch, Param, PluginCall, Task};
 use warpcell_jobs::verdict::Results;
 use warpcell_jobs::{Failure, Job, Limits, Result, json};
 
+use super::{build, program};
 use crate::invocation::Invocation;
-use crate::observation::{self, MemoryUse, Observation};
+use crate::observation::{self, Observation};
 use crate::options::{Assignment, LaunchArguments, RunArguments};
 use crate::report::{Report, write_line};
 
 pub fn run(arguments: &RunArguments, invocation: &Invocation) -> Result<Report> {
+    invocation.console.begin_progress();
+    if arguments.files.iter().any(|file| warpcell_toolchain::is_source(file)) {
+        program::check_options(arguments)?;
+        let wasm = build::compile(&arguments.files, &arguments.program, invocation)?;
+        return program::run(&wasm, arguments, invocation);
+    }
+    let [plugin] = &arguments.files[..] else {
+        return Err(Failure::usage("give one plugin; a program's arguments come after `--`"));
+    };
+    if arguments.program.are_given() {
+        return Err(Failure::usage(
+            "-I, -D, --arch and --std need sources; a plugin is built already",
+        ));
+    }
     let call = PluginCall {
-        plugin: arguments.plugin.clone(),
+        plugin: plugin.clone(),
         entry: arguments.entry.clone(),
         params: by_name("--param", &arguments.params, |text| Param(text.into()))?,
         inputs: by_name("--input", &arguments.inputs, |text| DataFile::from(text))?,
         outputs: by_name("--output", &arguments.outputs, |text| DataFile::from(text))?,
     };
-    execute(&Job::new(Task::Call(call)), &arguments.plugin.to_string_lossy(), invocation)
+    let job = Job::new(Task::Call(call));
+    let read = Read::of(&job, invocation)?;
+    let wasm = read.contents[0].array.bytes();
+    if warpcell_toolchain::is_program(wasm) {
+        program::check_options(arguments)?;
+        return program::run(wasm, arguments, invocation);
+    }
+    if !arguments.argv.is_empty() || !arguments.folders.is_empty() {
+        return Err(Failure::usage(
+            "--dir and arguments after `--` are for programs; a plugin takes --param and --input",
+        ));
+    }
+    execute(&job, read, &plugin.to_string_lossy(), invocation)
 }
 
 pub fn launch(arguments: &LaunchArguments, invocation: &Invocation) -> Result<Report> {
@@ -33,7 +60,9 @@ pub fn launch(arguments: &LaunchArguments, invocation: &Invocation) -> Result<Re
     let (include, define, arch) = (compiler.include, compiler.define, compiler.arch);
     let launch =
         KernelLaunch { source, kernel, grid, block, shared, repeat, args, include, define, arch };
-    execute(&Job::new(Task::Launch(launch)), &arguments.kernel, invocation)
+    let job = Job::new(Task::Launch(launch));
+    invocation.console.begin_progress();
+    execute(&job, Read::of(&job, invocation)?, &arguments.kernel, invocation)
 }
 
 fn by_name<T>(
@@ -50,17 +79,30 @@ fn by_name<T>(
     Ok(named)
 }
 
-/// `title` is what people call the job.
-fn execute(job: &Job, title: &str, invocation: &Invocation) -> Result<Report> {
-    let (console, options) = (&invocation.console, &invocation.options);
-    let policy = invocation.policy()?;
-    let files = OutputFiles::check(job.written())?;
-    let mut observation = Observation::prepare(invocation, files.destinations())?;
+/// A job's files: what it reads is read, and where it writes is checked.
+struct Read {
+    policy: Policy,
+    contents: Vec<Contents>,
+    files: OutputFiles,
+    observation: Observation,
+}
 
-    console.begin_progress();
-    invocation.stage("reading the files")?;
-    let contents = Limits::of(&policy)?.read_all(&job.sources())?;
-    let mut warnings = job.doubts(&contents);
+impl Read {
+    fn of(job: &Job, invocation: &Invocation) -> Result<Read> {
+        let policy = invocation.policy()?;
+        let files = OutputFiles::check(job.written())?;
+        let observation = Observation::prepare(invocation, files.destinations())?;
+        invocation.stage("reading the files")?;
+        let contents = Limits::of(&policy)?.read_all(&job.sources())?;
+        Ok(Read { policy, contents, files, observation })
+    }
+}
+
+/// `title` is what people call the job.
+fn execute(job: &Job, read: Read, title: &str, invocation: &Invocation) -> Result<Report> {
+    let (console, options) = (&invocation.console, &invocation.options);
+    let Read { policy, contents, files, mut observation } = read;
+    let warnings = job.doubts(&contents);
     warnings.iter().for_each(|warning| console.warn(warning));
     let hooks = Hooks {
         cancel: invocation.cancel.clone(),
@@ -72,22 +114,15 @@ fn execute(job: &Job, title: &str, invocation: &Invocation) -> Result<Report> {
     invocation.stage(&format!("running {title}"))?;
     let mut observed = worker.run_once(runnable);
 
-    if options.sanitize {
-        observed.warnings.iter().for_each(|warning| console.warn(warning));
-        warnings.append(&mut observed.warnings);
-    }
-    let traced = observation
-        .add_to_trace(title, &observed, invocation)
-        .and_then(|()| observation.save_trace(invocation));
     let summary =
         if options.trace.is_none() { observation::summary(&observed) } else { Vec::new() };
-    let memory = MemoryUse::take(&mut observed);
+    let (seen, traced) = observation.conclude(title, &mut observed, warnings, invocation);
     let mut report = match observed.result {
         Ok(output) => traced.and_then(|()| conclude(job, output, &files, summary, invocation))?,
         Err(error) => Report::of_failure(error.into()),
     };
-    report.members.push(Box::new(move |out| json::write_members(out, &memory)));
-    Ok(report.field("warnings", warnings))
+    report.members.extend(seen.members);
+    Ok(report)
 }
 
 /// Saves the outputs of a job that has succeeded.

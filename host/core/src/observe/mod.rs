@@ -111,6 +111,10 @@ impl Scope {
         self.observer.as_ref().is_some_and(|it| it.scrutiny.sanitizes || it.scrutiny.times)
     }
 
+    pub fn is_sanitized(&self) -> bool {
+        self.observer.as_ref().is_some_and(|observer| observer.sanitizer.is_some())
+    }
+
     pub(crate) fn sanitizer(&mut self) -> Option<&mut Sanitizer> {
         self.observer.as_mut()?.sanitizer.as_mut()
     }

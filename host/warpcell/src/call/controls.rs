@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use warpcell_core::{LogSink, ProgressSink, Scope};
+use warpcell_core::{LogSink, ProgressSink, Scope, StdoutSink};
 use warpcell_device::{self as inner, Cancel, Watch};
 
 use crate::Stream;
@@ -12,6 +12,7 @@ use crate::Stream;
 pub(crate) struct Controls {
     pub cancel: Option<Cancel>,
     pub log: Option<LogSink>,
+    pub stdout: Option<StdoutSink>,
     pub progress: Option<ProgressSink>,
     pub timeout: Option<Duration>,
     pub stream: Option<Stream>,
@@ -23,7 +24,9 @@ impl Controls {
     /// Begins a call in the scope, and starts the clock of its deadline.
     pub fn begin(&self, scope: &mut Scope) -> inner::Result<()> {
         let watch = Watch::new(self.timeout.unwrap_or(scope.policy.timeout), self.cancel.clone());
-        scope.begin_call(watch, self.log.clone(), self.progress.clone())
+        scope.begin_call(watch, self.log.clone(), self.progress.clone())?;
+        scope.log.send_stdout_to(self.stdout.clone());
+        Ok(())
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use warpcell_core::{Charge, Scope, quoted};
 use warpcell_device::{Event, Result, ensure};
 
+use super::folders::Folders;
 use super::loans::Loans;
 use super::named::find;
 use super::{Call, Input, Output};
@@ -32,6 +33,7 @@ pub(crate) struct Exchange {
     outputs: Results<DeviceArray>,
     values: Results<Value>,
     pub loans: Loans,
+    pub folders: Folders,
     /// The device on which outputs stay, if they are not copied to the host.
     home: Option<Device>,
     /// When a timed call began, on the device.
@@ -84,6 +86,7 @@ impl Exchange {
         call.controls.stream.iter().try_for_each(|stream| stream.fork(scope))?;
         let mut exchange =
             Self { home: call.outputs_in_place.then(|| device.clone()), ..Self::default() };
+        exchange.folders = Folders::open(&call.folders, scope.policy.file_bytes)?;
         exchange.params =
             call.params.into_iter().map(|(name, text)| (name, (text, Cell::new(false)))).collect();
         for (name, input) in call.inputs {

@@ -2,14 +2,19 @@
 
 mod controls;
 mod exchange;
+pub(crate) mod folders;
 pub(crate) mod loans;
 mod named;
 mod output;
 mod pending;
 mod timing;
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 pub(crate) use self::controls::{Controls, control_methods};
 pub(crate) use self::exchange::Exchange;
+use self::folders::Grant;
 use self::named::put;
 pub use self::output::Output;
 pub use self::pending::Pending;
@@ -30,6 +35,7 @@ pub struct Call {
     pub(crate) is_test: bool,
     pub(crate) params: Vec<(String, String)>,
     pub(crate) inputs: Vec<(String, Input)>,
+    pub(crate) folders: Vec<Grant>,
     pub(crate) outputs_in_place: bool,
     pub(crate) controls: Controls,
 }
@@ -80,6 +86,33 @@ impl Call {
     /// still holds is copied on the device.
     pub fn outputs_in_place(mut self) -> Self {
         self.outputs_in_place = true;
+        self
+    }
+
+    /// Gives a program its `argv`, whose first word is the program's name.
+    pub fn argv(mut self, words: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.params.retain(|(name, _)| !name.starts_with("argv."));
+        let words = words.into_iter().enumerate();
+        self.params.extend(words.map(|(index, word)| (format!("argv.{index}"), word.to_string())));
+        self
+    }
+
+    /// Lets a program read the files under a folder, by this same path.
+    pub fn folder(mut self, path: impl Into<PathBuf>) -> Self {
+        self.folders.push(Grant { path: path.into(), writable: false });
+        self
+    }
+
+    /// Lets it make, change and remove files there too.
+    pub fn folder_mut(mut self, path: impl Into<PathBuf>) -> Self {
+        self.folders.push(Grant { path: path.into(), writable: true });
+        self
+    }
+
+    /// Takes what a program and its kernels print, as bytes, on any thread. Without this, that is logged.
+    /// The sink must not block: no deadline ends its wait.
+    pub fn on_stdout(mut self, sink: impl Fn(&[u8]) + Send + Sync + 'static) -> Self {
+        self.controls.stdout = Some(Arc::new(sink));
         self
     }
 

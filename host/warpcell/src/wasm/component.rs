@@ -41,7 +41,7 @@ impl Linked {
 }
 
 /// Rises with each change to how a plugin is inspected or rewritten.
-const REVISION: &[u8] = b"plugin 1";
+const REVISION: &[u8] = b"plugin 2";
 
 #[expect(unsafe_code, reason = "machine code comes from the disk")]
 fn load_or_translate(engine: &Engine, bytes: &[u8]) -> Result<Component> {

@@ -32,6 +32,8 @@ impl Engine {
     fn new() -> wasmtime::Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).wasm_backtrace_details(WasmBacktraceDetails::Disable);
+        // C++ throws Wasm's exceptions. They live in a heap that the limiter counts, and no other object may.
+        config.wasm_exceptions(true).wasm_gc(false).wasm_function_references(false);
         let wasm = wasmtime::Engine::new(&config)?;
         let mut linker = Linker::new(&wasm);
         Guest::add_to_linker(&mut linker)?;

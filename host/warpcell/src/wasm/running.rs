@@ -105,7 +105,10 @@ impl Running {
         let (entries, component) = (self.exports.warpcell_gpu_entries(), self.component);
         let verdict = run_guest(self.engine, &mut self.store, |store| match is_test {
             true => bindings::tests::run(store, component, entry),
-            false => entries.call_run(store, entry),
+            false => match entries.call_run(store, entry) {
+                Err(trap) if trap.is::<bindings::Exited>() => Ok(Ok(())),
+                returned => returned,
+            },
         })?;
         verdict.or_else(|error| Err(self.host().handles.remove(error)?))
     }

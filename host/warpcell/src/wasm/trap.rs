@@ -16,6 +16,13 @@ pub(crate) fn explain(trap: &wasmtime::Error, policy: &Policy) -> Error {
             "WASI handles would pass the limit of {limit} (`limits.handles`)"
         );
     }
+    // The engine hides the limiter's own error when its heap of exceptions cannot grow.
+    if let Some(wasmtime::Trap::AllocationTooLarge) = trap.downcast_ref() {
+        return error!(
+            QuotaExceeded,
+            "the exceptions that the plugin has thrown pass its limit (`memory.wasm`)"
+        );
+    }
     let frames = trap.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
     let function = frames.iter().find_map(|frame| frame.func_name());
     let place =

@@ -173,6 +173,7 @@ impl Session {
             )
         };
         let (mut has_started, mut log_room) = (false, wire::log_room(policy));
+        let mut stdout_room = policy.stdout_bytes;
         let mut watch = Watch::new(timeout, controls.cancel.clone());
         loop {
             match wire::receive(child, frame)? {
@@ -190,6 +191,10 @@ impl Session {
                         .log
                         .iter()
                         .for_each(|sink| sink(&String::from_utf8_lossy(&line), &watch));
+                }
+                News::Stdout => {
+                    let bytes = wire::receive_blob(child, &mut stdout_room)?;
+                    controls.stdout.iter().for_each(|sink| sink(&bytes));
                 }
                 News::Progress { done, total } => {
                     controls.progress.iter().for_each(|sink| sink(done.min(total), total))

@@ -46,6 +46,10 @@ fn converse() -> io::Result<()> {
             let tell = tell.clone();
             controls.log = Some(Arc::new(move |line, _| drop(tell(News::Log, &[line.as_bytes()]))));
         }
+        if sent.wants_stdout {
+            let tell = tell.clone();
+            controls.stdout = Some(Arc::new(move |bytes| drop(tell(News::Stdout, &[bytes]))));
+        }
         if sent.wants_progress {
             let tell = tell.clone();
             controls.progress =

@@ -15,6 +15,7 @@ impl wit::device::Host for Host {
         let Scope { policy, compiler, .. } = &*self.scope;
         Ok(match capability.as_str() {
             "confined-kernels" => !policy.trust_kernels,
+            "sanitizer" => self.scope.is_sanitized(),
             "own-kernels" => policy.own_kernels,
             "compile" => policy.own_kernels && policy.compile_kernels && compiler.is_some(),
             name => self.scope.info().capabilities.iter().any(|known| known.as_str() == name),

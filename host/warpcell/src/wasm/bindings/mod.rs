@@ -5,6 +5,7 @@ mod call;
 mod device;
 mod errors;
 mod events;
+mod files;
 mod graphs;
 mod handles;
 mod in_place;
@@ -13,20 +14,23 @@ mod keys;
 mod managed;
 mod memory;
 mod node_info;
+mod process;
 mod streams;
 pub(crate) mod tests;
 
 use std::mem;
 
 use warpcell_core::Scope;
-use warpcell_device::{Error, Result};
+use warpcell_device::{Error, Result, error};
 use wasmtime::component::{HasSelf, Linker};
 
 use self::generated::warpcell::gpu as wit;
-pub(crate) use self::generated::{Plugin, PluginPre};
+// The widest world, whose imports hold those of the others.
+pub(crate) use self::generated::{Program as Plugin, ProgramPre as PluginPre};
 pub(crate) use self::handles::Handle;
 use self::handles::Handles;
 use self::in_place::Lendable;
+pub(crate) use self::process::Exited;
 use crate::call::{Exchange, loans};
 use crate::{Output, Stream};
 
@@ -51,7 +55,7 @@ mod generated {
 
     macro_rules! generate { ($wit:literal) => { wasmtime::component::bindgen!({
         path: $wit,
-        world: "plugin",
+        world: "program",
         imports: { default: trappable },
         with: {
             "warpcell:gpu/errors.error": Error,
@@ -81,6 +85,7 @@ pub(crate) struct Host {
     pub handles: Handles,
     pub exchange: Exchange,
     pub scope: Lendable,
+    process: process::Process,
 }
 
 impl Host {
@@ -89,6 +94,7 @@ impl Host {
             handles: Handles::new(scope.quotas.handles.clone()),
             exchange: Exchange::default(),
             scope: Lendable::new(scope),
+            process: process::Process::default(),
         }
     }
 
@@ -103,10 +109,17 @@ impl Host {
         result: Result<T>,
     ) -> (Result<T>, Result<()>) {
         self.exchange = Exchange::default();
-        if result.is_ok() && self.scope.drain().is_ok() {
+        // A program lists its own leaks, which the buffers of its runtime are not.
+        if result.is_ok() && !self.process.has_exited && self.scope.drain().is_ok() {
             self.scope.note_leftovers();
         }
-        loans::end_call(&mut self.scope, stream, result)
+        let (result, health) = loans::end_call(&mut self.scope, stream, result);
+        let health = if self.process.has_exited {
+            Err(error!(InstanceEnded, "the program exited"))
+        } else {
+            health
+        };
+        (result.map_err(|error| self.process.with_place(error)), health)
     }
 
     /// Runs one call. Its error goes to the plugin under the call's name, unless the instance has

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use wasmparser::{
-    BlockType, ContType, FrameKind, FuncType, FunctionBody, ModuleArity, Operator, RefType, SubType,
+    BlockType, Catch as Clause, ContType, FrameKind, FuncType, FunctionBody, ModuleArity, Operator,
+    RefType, SubType,
 };
 
 use super::Result;
@@ -16,6 +17,8 @@ use super::prices::{
 
 /// The engine refuses a larger function, so the scan need not find memory for one.
 const MAX_FUNCTION_BYTES: usize = 7_654_321;
+
+const STEPS_PER_HANDLER_EDGE: f64 = 4.0;
 
 /// A `block`, a `loop`, an `if` or a whole function: something that has a label to branch to.
 struct Scope {
@@ -31,6 +34,12 @@ struct Scope {
     stack_base: f64,
     /// Which of its arms the scan is in: 0, then 1 after an `else`, and None after its end.
     arm: Option<u8>,
+    /// How many catch clauses lead to its label. Paths meet in the block of each, too.
+    clauses: f64,
+    /// For a `try_table`, the scopes that its clauses lead to.
+    handlers: Vec<usize>,
+    /// `FunctionScan::throwers` at its beginning.
+    throwers_before: f64,
 }
 
 /// The place where a local is first assigned.
@@ -85,6 +94,10 @@ pub(super) struct FunctionScan<'a> {
     waiting_operands: f64,
     /// The sum over all steps of the square of their loop depth.
     steps_in_loops: f64,
+    /// The clauses of all open `try_table`s.
+    open_handlers: f64,
+    /// How many instructions so far may throw.
+    throwers: f64,
 }
 
 impl<'a> FunctionScan<'a> {
@@ -106,6 +119,8 @@ impl<'a> FunctionScan<'a> {
             stack_height: 0.0,
             waiting_operands: 0.0,
             steps_in_loops: 0.0,
+            open_handlers: 0.0,
+            throwers: 0.0,
         };
         for group in body.get_locals_reader()? {
             scan.declared_locals += f64::from(group?.0);
@@ -156,7 +171,27 @@ impl<'a> FunctionScan<'a> {
             Block { blockty } | Try { blockty } => {
                 self.begin_scope(blockty, FrameKind::Block);
             }
-            TryTable { ref try_table } => self.begin_scope(try_table.ty, FrameKind::Block),
+            TryTable { ref try_table } => {
+                let handlers = try_table.catches.iter().filter_map(|catch| match *catch {
+                    Clause::One { label, .. } | Clause::OneRef { label, .. } => self.label(label),
+                    Clause::All { label } | Clause::AllRef { label } => self.label(label),
+                });
+                let handlers: Vec<_> = handlers.collect();
+                // Each clause has a block of its own, which reads the exception's values and leads to its label.
+                self.blocks += handlers.len() as f64;
+                self.steps += self.exception_steps() * handlers.len() as f64;
+                self.open_handlers += handlers.len() as f64;
+                self.begin_scope(try_table.ty, FrameKind::Block);
+                let throwers_before = self.throwers;
+                if let Some(scope) = self.innermost() {
+                    (scope.handlers, scope.throwers_before) = (handlers, throwers_before);
+                }
+            }
+            Call { .. } | CallIndirect { .. } => self.may_throw(),
+            Throw { .. } | ThrowRef => {
+                self.steps += self.exception_steps();
+                self.may_throw();
+            }
             Loop { blockty } => self.begin_scope(blockty, FrameKind::Loop),
             If { blockty } => {
                 self.begin_scope(blockty, FrameKind::If);
@@ -203,6 +238,20 @@ impl<'a> FunctionScan<'a> {
         }
     }
 
+    /// What it takes to allocate an exception and fill it, or to read it.
+    fn exception_steps(&self) -> f64 {
+        Weight::BULK.steps * f64::from(1 + self.module.widest_tag)
+    }
+
+    /// An instruction that may throw ends its block, with an edge to every clause around it. Each edge becomes a block.
+    fn may_throw(&mut self) {
+        self.throwers += 1.0;
+        if self.open_handlers > 0.0 {
+            self.blocks += 1.0 + self.open_handlers;
+            self.steps += STEPS_PER_HANDLER_EDGE * self.open_handlers;
+        }
+    }
+
     fn begin_scope(&mut self, ty: BlockType, kind: FrameKind) {
         let (params, _) = self.block_type_arity(ty).unwrap_or_default();
         if kind == FrameKind::Loop {
@@ -217,6 +266,9 @@ impl<'a> FunctionScan<'a> {
             branches: 0.0,
             stack_base: (self.stack_height - f64::from(params)).max(0.0),
             arm: Some(0),
+            clauses: 0.0,
+            handlers: Vec::new(),
+            throwers_before: 0.0,
         });
     }
 
@@ -230,6 +282,12 @@ impl<'a> FunctionScan<'a> {
         self.stack_height = scope.stack_base + f64::from(results);
         if scope.kind == FrameKind::Loop {
             self.open_loops.pop();
+        }
+        let throwers = self.throwers - scope.throwers_before;
+        for handler in std::mem::take(&mut scope.handlers) {
+            self.open_handlers -= 1.0;
+            self.scopes[handler].branches += throwers + 1.0;
+            self.scopes[handler].clauses += 1.0;
         }
     }
 
@@ -300,7 +358,8 @@ impl<'a> FunctionScan<'a> {
                 let Range { start, end } = scope.assignments;
                 let assigned = f64::from(merging_before[end] - merging_before[start]);
                 let merged = operands + assigned.min(merging_locals);
-                cost += (MERGED_VALUE + PASSED_VALUE * scope.branches) * merged;
+                cost +=
+                    (MERGED_VALUE * (1.0 + scope.clauses) + PASSED_VALUE * scope.branches) * merged;
             }
 
             // The dominator of a label is found by a walk back from each branch. A loop's values
@@ -333,11 +392,12 @@ impl ModuleArity for FunctionScan<'_> {
         Some((scope.ty, scope.kind))
     }
 
-    // The rest serve exceptions and continuations, which the engine does not enable.
-
+    /// Every tag is taken to have as many values as the widest.
     fn tag_type_arity(&self, _: u32) -> Option<(u32, u32)> {
-        None
+        Some((self.module.widest_tag, 0))
     }
+
+    // The rest serve continuations, which the engine does not enable.
 
     fn func_type_of_cont_type(&self, _: &ContType) -> Option<&FuncType> {
         None

@@ -2,7 +2,7 @@
 
 use wasmparser::{
     CompositeInnerType, ConstExpr, DataKind, ElementItems, ElementKind, ExternalKind, Operator,
-    Payload, SubType, TypeRef,
+    Payload, SubType, TagType, TypeRef,
 };
 
 use super::function::FunctionScan;
@@ -27,6 +27,8 @@ pub(super) struct Module {
     pub next_function: usize,
     /// How many functions it imports or exports, which a component around it lowers or lifts.
     pub linked_functions: f64,
+    /// The most values that one of its exceptions carries.
+    pub widest_tag: u32,
     /// The size of `Part::Initializers`, as if none of them could be made into an image.
     initializer_steps: f64,
     /// How many globals start from more than a plain constant.
@@ -54,11 +56,20 @@ impl Module {
             }
             Payload::ImportSection(imports) => {
                 for import in imports.into_imports() {
-                    if let TypeRef::Func(ty) | TypeRef::FuncExact(ty) = import?.ty {
-                        self.functions.push(ty);
-                        self.next_function += 1;
-                        self.linked_functions += 1.0;
+                    match import?.ty {
+                        TypeRef::Func(ty) | TypeRef::FuncExact(ty) => {
+                            self.functions.push(ty);
+                            self.next_function += 1;
+                            self.linked_functions += 1.0;
+                        }
+                        TypeRef::Tag(tag) => self.read_tag(tag, total),
+                        _ => {}
                     }
+                }
+            }
+            Payload::TagSection(tags) => {
+                for tag in tags {
+                    self.read_tag(tag?, total);
                 }
             }
             Payload::FunctionSection(types) => {
@@ -124,6 +135,14 @@ impl Module {
             _ => {}
         }
         Ok(())
+    }
+
+    fn read_tag(&mut self, tag: TagType, total: &mut Total) {
+        let ty = self.types.get(tag.func_type_idx as usize);
+        total.declarations += self.signature_cost(ty);
+        if let Some(CompositeInnerType::Func(ty)) = ty.map(|ty| &ty.composite_type.inner) {
+            self.widest_tag = self.widest_tag.max(ty.params().len() as u32);
+        }
     }
 
     fn read_elements(&mut self, items: ElementItems<'_>, total: &mut Total) -> Result {

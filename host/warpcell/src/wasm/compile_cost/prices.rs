@@ -84,9 +84,9 @@ impl Weight {
             BrIf { .. } | BrOnNull { .. } | BrOnNonNull { .. } => (8.0, 1.0),
             BrTable { targets } => (3.0 * f64::from(targets.len()), f64::from(targets.len())),
             If { .. } => (18.0, 2.0),
-            // A loop begins with a look at the deadline, and the host puts a loop after each call.
+            // A loop begins with a look at the deadline, and the host puts a loop after each call and before each throw.
             Loop { .. } => (55.0, 5.0),
-            Call { .. } | CallRef { .. } => (55.0, 5.0),
+            Call { .. } | CallRef { .. } | Throw { .. } | ThrowRef => (55.0, 5.0),
             ReturnCall { .. } | ReturnCallRef { .. } | RefFunc { .. } => (20.0, 1.0),
             // A table's entry is filled in when it is first read.
             TableGet { .. } | TableSet { .. } | MemoryGrow { .. } => (60.0, 3.0),

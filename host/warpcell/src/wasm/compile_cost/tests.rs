@@ -122,6 +122,14 @@ fn long_functions_are_refused() {
 }
 
 #[test]
+fn calls_times_handlers_are_refused() {
+    let tries =
+        |count| each(count, |_| [TryTable(EMPTY, vec![encoder::Catch::All { label: 0 }].into())]);
+    far_under(&function(0, &[tries(3), calls(100), ends(3)]));
+    refused(&function(0, &[tries(1000), calls(1000), ends(1000)]));
+}
+
+#[test]
 fn values_times_blocks_are_refused() {
     let conditional = each(10_000, |it| [LocalGet(0), If(EMPTY), I32Const(1), LocalSet(it), End]);
     refused(&function(10_000, &[conditional, read(10_000)]));

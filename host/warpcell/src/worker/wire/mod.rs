@@ -47,6 +47,8 @@ pub(super) enum News {
     Started,
     /// Its line is a blob.
     Log,
+    /// Its bytes are a blob.
+    Stdout,
     Progress {
         done: u64,
         total: u64,
@@ -58,16 +60,21 @@ pub(super) enum News {
 pub(super) struct Failure {
     code: String,
     message: String,
+    exit_code: Option<u8>,
 }
 
 impl Failure {
     pub fn of(error: &Error) -> Self {
-        Self { code: error.code.as_str().into(), message: error.message.clone() }
+        Self {
+            code: error.code.as_str().into(),
+            message: error.message.clone(),
+            exit_code: error.exit_code,
+        }
     }
 
     pub fn into_error(self) -> Error {
         match Code::ALL.iter().find(|code| code.as_str() == self.code) {
-            Some(code) => Error::new(*code, self.message),
+            Some(code) => Error { exit_code: self.exit_code, ..Error::new(*code, self.message) },
             None => error!(WorkerLost, "the worker sent nonsense: an unknown code"),
         }
     }

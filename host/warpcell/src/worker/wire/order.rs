@@ -28,6 +28,7 @@ pub(in crate::worker) struct SentOrder {
     timeout: Option<Duration>,
     is_timed: bool,
     pub wants_log: bool,
+    pub wants_stdout: bool,
     pub wants_progress: bool,
 }
 
@@ -125,6 +126,9 @@ impl Task {
             job::Task::Call(call) if call.outputs_in_place => {
                 return Err(stays("an output in place"));
             }
+            job::Task::Call(call) if !call.folders.is_empty() => {
+                return Err(stays("a granted folder"));
+            }
             job::Task::Call(Call { entry, is_test, params, inputs, .. }) => {
                 let inputs = inputs.iter().map(|(name, input)| match input {
                     Input::Copied(array) => Ok((name.clone(), Form::of(array, &mut blobs))),
@@ -182,6 +186,7 @@ impl SentOrder {
             timeout: controls.timeout,
             is_timed: controls.is_timed,
             wants_log: controls.log.is_some(),
+            wants_stdout: controls.stdout.is_some(),
             wants_progress: controls.progress.is_some(),
         }
     }
@@ -206,6 +211,7 @@ impl SentOrder {
                     .into_iter()
                     .map(|(name, form)| Ok((name, Input::Copied(form.receive(from, room)?))));
                 job::Task::Call(Call {
+                    folders: Vec::new(),
                     entry,
                     is_test,
                     params,

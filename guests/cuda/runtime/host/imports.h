@@ -1,0 +1,127 @@
+// The functions of the WIT that the runtime uses, flattened by the canonical ABI. A last parameter `reply` points to a
+// `Reply`. The host checks each signature against the WIT when it loads a program.
+#pragma once
+#include "host/abi.h"
+
+#define FROM(interface, name) __attribute__((import_module("warpcell:gpu/" interface "@1.1.0"), import_name(name)))
+
+namespace warpcell::host {
+
+FROM("errors", "[method]error.code") void error_code(Word error, Word reply);
+FROM("errors", "[method]error.message") void error_message(Word error, Word reply);
+FROM("errors", "[resource-drop]error") void drop_error(Word error);
+
+FROM("call", "param") void param(Word name, Word length, Word reply);
+
+FROM("device", "description") void device_description(Word reply);
+FROM("device", "has") Word device_has(Word name, Word length);
+FROM("device", "attribute") void device_attribute(Word name, Word length, Word reply);
+
+FROM("memory", "[method]buffer.set-label") void set_label(Word buffer, Word label, Word length);
+FROM("memory", "[method]buffer.view") void view(Word buffer, uint64_t offset, uint64_t size, Word reply);
+FROM("memory", "[method]buffer.free") void free_buffer(Word buffer, Word reply);
+FROM("memory", "[method]buffer.read") void read(Word buffer, uint64_t offset, uint64_t size, Word reply);
+FROM("memory", "[method]buffer.write") void write(Word buffer, uint64_t offset, Word bytes, Word size, Word reply);
+FROM("memory", "[resource-drop]buffer") void drop_buffer(Word buffer);
+FROM("memory", "[static]pool.of") void pool_of(Word kind, Word length, Word reply);
+FROM("memory", "[method]pool.statistic") void pool_statistic(Word pool, Word name, Word length, Word reply);
+FROM("memory", "[resource-drop]pool") void drop_pool(Word pool);
+
+FROM("managed", "advise") void advise(Word view, Word advice, Word has_location, Word kind, Word node, Word reply);
+FROM("managed", "is-read-mostly") void is_read_mostly(Word view, Word reply);
+FROM("managed", "preferred-location") void preferred_location(Word view, Word reply);
+FROM("managed", "accessed-by") void accessed_by(Word view, Word reply);
+FROM("managed", "last-prefetch-location") void last_prefetch_location(Word view, Word reply);
+
+FROM("kernels", "[static]module.load") void load_module(Word ptx, Word length, Word reply);
+FROM("kernels", "[method]module.kernel") void find_kernel(Word module, Word name, Word length, Word reply);
+FROM("kernels", "[resource-drop]module") void drop_module(Word module);
+FROM("kernels", "[method]kernel.parameter-sizes") void parameter_sizes(Word kernel, Word reply);
+FROM("kernels", "[method]kernel.parameter-offsets") void parameter_offsets(Word kernel, Word reply);
+FROM("kernels", "[method]kernel.attribute") void kernel_attribute(Word kernel, Word name, Word length, Word reply);
+FROM("kernels", "[method]kernel.occupancy") void occupancy(Word kernel, Word threads, Word shared, Word reply);
+FROM("kernels", "[resource-drop]kernel") void drop_kernel(Word kernel);
+
+FROM("events", "[constructor]event-options") Word new_event_options();
+FROM("events", "[method]event-options.set-timing") void set_timing(Word options, Word on);
+FROM("events", "[method]event-options.set-blocking") void set_blocking(Word options, Word on);
+FROM("events", "[resource-drop]event-options") void drop_event_options(Word options);
+FROM("events", "[static]event.create") void create_event(Word has_options, Word options, Word reply);
+FROM("events", "[method]event.is-done") void event_is_done(Word event, Word reply);
+FROM("events", "[method]event.synchronize") void synchronize_event(Word event, Word reply);
+FROM("events", "[method]event.nanoseconds-since") void nanoseconds_since(Word event, Word start, Word reply);
+FROM("events", "[resource-drop]event") void drop_event(Word event);
+
+FROM("streams", "[static]stream.main") void main_stream(Word reply);
+FROM("streams", "[static]stream.with-priority") void create_stream(int32_t priority, Word reply);
+FROM("streams", "[method]stream.alloc-scratch") void alloc_scratch(Word stream, uint64_t size, Word reply);
+FROM("streams", "[method]stream.alloc-managed") void alloc_managed(Word stream, uint64_t size, Word reply);
+FROM("streams", "[method]stream.alloc-pinned") void alloc_pinned(Word stream, uint64_t size, Word reply);
+FROM("streams", "[method]stream.upload") void upload(Word stream, Word target, uint64_t offset, Word bytes, Word size, Word reply);
+FROM("streams", "[method]stream.download") void download(Word stream, Word source, uint64_t offset, uint64_t size, Word reply);
+FROM("streams", "[method]stream.copy") void copy(Word stream, Word target, Word source, Word reply);
+FROM("streams", "[method]stream.copy2d")
+void copy2d(Word stream, Word target, uint64_t target_pitch, Word source, uint64_t source_pitch, uint64_t width, uint64_t height, Word reply);
+FROM("streams", "[method]stream.fill") void fill(Word stream, Word target, Word pattern, Word length, Word reply);
+FROM("streams", "[method]stream.fill2d")
+void fill2d(Word stream, Word target, uint64_t pitch, uint64_t width, uint64_t height, Word pattern, Word length, Word reply);
+FROM("streams", "[method]stream.prefetch") void prefetch(Word stream, Word view, Word kind, Word node, Word reply);
+FROM("streams", "[method]stream.prefetch-batch")
+void prefetch_batch(Word stream, Word views, Word count, Word locations, Word location_count, Word reply);
+FROM("streams", "[method]stream.discard-batch") void discard_batch(Word stream, Word views, Word count, Word reply);
+FROM("streams", "[method]stream.discard-prefetch-batch")
+void discard_prefetch_batch(Word stream, Word views, Word count, Word locations, Word location_count, Word reply);
+FROM("streams", "[method]stream.record-event") void record_event(Word stream, Word event, Word reply);
+FROM("streams", "[method]stream.wait-event") void wait_event(Word stream, Word event, Word reply);
+FROM("streams", "[method]stream.synchronize") void synchronize_stream(Word stream, Word reply);
+FROM("streams", "[resource-drop]stream") void drop_stream(Word stream);
+
+FROM("keys", "of-stream") Word key_of_stream(Word stream);
+FROM("keys", "of-kernel") Word key_of_kernel(Word kernel);
+
+FROM("addresses", "expose") void expose(Word view, Word reply);
+FROM("addresses", "variable") void find_variable(Word module, Word name, Word length, Word reply);
+FROM("addresses", "launch")
+void launch(Word stream_key, Word kernel_key, Word grid_x, Word grid_y, Word grid_z, Word block_x, Word block_y, Word block_z,
+            Word shared, Word parameters, Word size, Word reply);
+
+FROM("process", "write-out") void write_out(Word bytes, Word size);
+FROM("process", "write-error") void write_error(Word bytes, Word size);
+FROM("process", "exit") void exit(Word status);
+FROM("process", "end") void end(Word code, Word code_length, Word message, Word message_length);
+FROM("process", "at") void at(Word place, Word length);
+FROM("process", "steady-time") uint64_t steady_time();
+FROM("process", "calendar-time") uint64_t calendar_time();
+FROM("process", "sleep") void sleep(uint64_t nanoseconds);
+FROM("process", "random") uint64_t random();
+
+FROM("files", "size") void file_size(Word path, Word length, Word reply);
+FROM("files", "read") void read_file(Word path, Word length, uint64_t offset, uint64_t size, Word reply);
+FROM("files", "write") void write_file(Word path, Word length, uint64_t offset, Word bytes, Word size, Word reply);
+FROM("files", "resize") void resize_file(Word path, Word length, uint64_t size, Word reply);
+FROM("files", "remove") void remove_file(Word path, Word length, Word reply);
+FROM("files", "make-folder") void make_folder(Word path, Word length, Word reply);
+
+using Buffer = Owned<drop_buffer>;
+using Event = Owned<drop_event>;
+using Kernel = Owned<drop_kernel>;
+using Module = Owned<drop_module>;
+using Stream = Owned<drop_stream>;
+
+// The most bytes that one call moves.
+constexpr size_t MAX_TRANSFER = 64 << 20;
+
+inline bool has(std::string_view capability) { return device_has(word(capability.data()), capability.size()); }
+
+// Reads an `option<u64>` by its name. One that the host does not have is 0.
+template <class Import, class... Owner>
+uint64_t figure(std::string_view name, Import import, const Owner&... owner) {
+    Reply reply = ask(import, Word{owner}..., word(name.data()), name.size());
+    return reply.is_second_case() ? reply.at<uint64_t>(8) : 0;
+}
+
+inline uint64_t device_figure(std::string_view name) { return figure(name, device_attribute); }
+
+}  // namespace warpcell::host
+
+#undef FROM

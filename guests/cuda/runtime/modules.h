@@ -1,0 +1,39 @@
+// The kernels and variables of each source, which its generated code registers before `main`.
+#pragma once
+#include "memory/allocations.h"
+
+namespace warpcell {
+
+struct Module;
+
+struct Kernel {
+    Module* module;
+    const char* name;
+    // The program's own handle for it: the address of its stub.
+    const void* stub;
+    // The rest is known from its first use on.
+    host::Kernel handle;
+    host::Word key;
+    std::vector<uint32_t> offsets, sizes;
+    unsigned max_threads;
+    int max_dynamic_shared;
+    int carveout = cudaSharedmemCarveoutDefault;
+
+    uint64_t figure(std::string_view name) const { return host::figure(name, host::kernel_attribute, handle); }
+};
+
+Kernel& kernel_of(const void* stub);
+
+// What it was compiled for, such as 80.
+int architecture_of(const Module& module);
+
+// The variable that the program names by its twin in host code.
+Allocation& variable_of(const void* symbol);
+
+// For a `__managed__` variable, `symbol` points to the pointer through which host code reaches it.
+void register_variable(void** module, void* symbol, const char* name, size_t size, Kind kind);
+
+// Has the next use of each module load it anew, with its variables as they were at the start.
+void unload_modules();
+
+}  // namespace warpcell

@@ -1,0 +1,272 @@
+//! Compiles one source to an object. For CUDA C++ these are nvcc's own steps, with clang for wasm64 as its host compiler.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use sha2::{Digest, Sha256};
+use warpcell_device::{Error, Result, error};
+
+use crate::tools::{file_error, run};
+use crate::{Options, Standard, Toolchain};
+
+/// What nvcc defines for both passes.
+const NVCC_MACROS: [&str; 11] = [
+    "-D__CUDACC__",
+    "-D__NVCC__",
+    "-D__CUDACC_VER_MAJOR__=13",
+    "-D__CUDACC_VER_MINOR__=0",
+    "-D__CUDACC_VER_BUILD__=88",
+    "-D__CUDA_API_VER_MAJOR__=13",
+    "-D__CUDA_API_VER_MINOR__=0",
+    "-D__NVCC_DIAG_PRAGMA_SUPPORT__=1",
+    "-D__CUDACC_DEVICE_ATOMIC_BUILTINS__=1",
+    "-D__CUDACC_EXTENDED_LAMBDA__",
+    "-D__CUDACC_RELAXED_CONSTEXPR__",
+];
+
+const FRONT_END_OPTIONS: &str = "--static-host-stub --device-hidden-visibility --clang --clang_version=200100 \
+    --display_error_number --allow_managed --extended-lambda --relaxed_constexpr";
+
+const DEVICE_OPTIONS: &str =
+    "-m64 --no-version-ident -ftz=0 -prec_div=1 -prec_sqrt=1 -fmad=1 -tused -generate-line-info";
+
+/// How the headers of libraries that are not offered begin, and what people call each library.
+const MISSING_LIBRARIES: [(&str, &str); 14] = [
+    ("nvtx", "NVTX"),
+    ("cublas", "cuBLAS"),
+    ("cudnn", "cuDNN"),
+    ("cufft", "cuFFT"),
+    ("cusparse", "cuSPARSE"),
+    ("cusolver", "cuSOLVER"),
+    ("npp", "NPP"),
+    ("nccl", "NCCL"),
+    ("nvrtc", "NVRTC"),
+    ("nvml", "NVML"),
+    ("nvjpeg", "nvJPEG"),
+    ("omp.h", "OpenMP"),
+    ("mpi.h", "MPI"),
+    ("GL/", "OpenGL"),
+];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Language {
+    C,
+    Cxx,
+    Cuda,
+}
+
+impl Language {
+    pub fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_ascii_lowercase().to_str()? {
+            "c" => Some(Self::C),
+            "cpp" | "cc" | "cxx" => Some(Self::Cxx),
+            "cu" => Some(Self::Cuda),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) struct Object {
+    pub file: PathBuf,
+    /// The source and its headers, but for the toolchain's.
+    pub read_files: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+/// One source of a build.
+pub(crate) struct Unit<'a> {
+    pub toolchain: &'a Toolchain,
+    pub options: &'a Options,
+    pub source: &'a Path,
+    pub scratch: &'a Path,
+    /// Its place among the sources, which keeps its files apart from theirs.
+    pub index: usize,
+}
+
+impl Unit<'_> {
+    pub fn compile(&self, language: Language) -> Result<Object> {
+        let said = match language {
+            Language::C => self.compile_plain(self.toolchain.tools.c_compiler()),
+            Language::Cxx => self.compile_plain(self.cxx_compiler()),
+            Language::Cuda => self.compile_cuda(),
+        };
+        let mut warnings = said.map_err(name_missing_library)?;
+        warnings.retain(|warning| !warning.is_empty());
+        let mut read_files = self.read_files("host.d")?;
+        if let Language::Cuda = language {
+            read_files.extend(self.read_files("device.d")?);
+        }
+        Ok(Object { file: self.file("o"), read_files, warnings })
+    }
+
+    fn file(&self, ending: &str) -> PathBuf {
+        self.scratch.join(format!("unit{}.{ending}", self.index))
+    }
+
+    fn write(&self, ending: &str, text: &str) -> Result<()> {
+        fs::write(self.file(ending), text).map_err(file_error(&self.file(ending)))
+    }
+
+    fn standard(&self) -> &'static str {
+        match self.options.standard {
+            Standard::Cxx17 => "c++17",
+            Standard::Cxx20 => "c++20",
+        }
+    }
+
+    fn cxx_compiler(&self) -> Command {
+        let mut clang = self.toolchain.tools.cxx_compiler();
+        // GCC, for which most programs are written, lets these pass.
+        clang.args(["-Wno-c++11-narrowing", "-Wno-register", "-Wno-vla-cxx-extension"]);
+        clang.arg(format!("-std={}", self.standard()));
+        clang
+    }
+
+    /// Adds the source, and what it is read with. The names of the files that clang reads go to `listing`.
+    fn reading_source(&self, mut clang: Command, listing: &str) -> Command {
+        for folder in &self.options.include_folders {
+            clang.arg("-I").arg(folder);
+        }
+        clang.args(self.options.macros.iter().map(|definition| format!("-D{definition}")));
+        self.add_cuda_headers(&mut clang);
+        clang.args(["-MMD", "-MT", "object", "-MF"]).arg(self.file(listing));
+        // A name that begins with a dash would be taken for an option.
+        let is_dashed = self.source.as_os_str().as_encoded_bytes().starts_with(b"-");
+        clang.arg(Path::new(if is_dashed { "." } else { "" }).join(self.source));
+        clang
+    }
+
+    fn add_cuda_headers(&self, clang: &mut Command) {
+        let Toolchain { tools, runtime, .. } = self.toolchain;
+        for folder in
+            [runtime.join("include"), tools.cuda.join("include"), tools.cuda.join("include/cccl")]
+        {
+            clang.arg("-isystem").arg(folder);
+        }
+        clang.args(["-D__linux__", "-D__unix__", "-D__NV_NO_HOST_COMPILER_CHECK=1"]);
+    }
+
+    fn compile_plain(&self, clang: Command) -> Result<Vec<String>> {
+        let mut clang = self.reading_source(clang, "host.d");
+        Ok(vec![run(clang.args(["-gline-tables-only", "-c", "-o"]).arg(self.file("o")))?])
+    }
+
+    fn compile_cuda(&self) -> Result<Vec<String>> {
+        // Both passes put this in the names of static kernels. Giving it to them lets them run side by side.
+        let digest = Sha256::digest(self.source.as_os_str().as_encoded_bytes());
+        self.write("id", &format!("_{}_{}_cu", hex::encode(&digest[..4]), self.index))?;
+        let (host, device) = rayon::join(|| self.split_off_host_code(), || self.compile_kernels());
+        let warnings = vec![host?, device?];
+
+        // The PTX stands in for the fat binary that the generated code registers.
+        let embedding = format!("#embed \"unit{}.ptx\"", self.index);
+        self.write(
+            "fatbin.c",
+            &format!("static const char __fatDeviceText[] = {{\n{embedding}\n, 0}};\n"),
+        )?;
+        let mut clang = self.cxx_compiler();
+        self.add_cuda_headers(&mut clang);
+        clang.args(self.architecture_macros(true));
+        clang.args(["-D__NV_LEGACY_LAUNCH", "-D__HORIZON__", "-w", "-gline-tables-only", "-c"]);
+        run(clang.arg(self.file("host.cpp")).arg("-o").arg(self.file("o")))?;
+        Ok(warnings)
+    }
+
+    fn architecture_macros(&self, for_device: bool) -> Vec<String> {
+        let number = self.options.architecture.trim_end_matches(char::is_alphabetic);
+        let mut macros = vec![format!("-D__CUDA_ARCH_LIST__={number}0")];
+        if for_device {
+            macros.extend([
+                format!("-D__CUDA_ARCH__={number}0"),
+                "-DCUDA_DOUBLE_MATH_FUNCTIONS".into(),
+            ]);
+        }
+        if for_device && self.options.architecture.ends_with('a') {
+            macros.push(format!("-D__CUDA_ARCH_FEAT_SM{number}_ALL"));
+            macros.push(format!("-D__CUDA_ARCH_SPECIFIC__={number}0"));
+            macros.push(format!("-D__CUDA_ARCH_FAMILY_SPECIFIC__={number}0"));
+        }
+        macros
+    }
+
+    /// Runs one of NVIDIA's two front ends, which reads the source as it is preprocessed for `pass`.
+    fn front_end(&self, program: &str, pass: &str, options: Vec<OsString>) -> Result<String> {
+        let preprocessed = self.file(&format!("{pass}.ii"));
+        let mut clang = self.cxx_compiler();
+        clang.args(["-E", "-w", "-x", "c++"]).args(NVCC_MACROS);
+        clang.args(self.architecture_macros(pass == "device"));
+        clang.arg("-include").arg(self.toolchain.runtime.join("include/first.h"));
+        run(self.reading_source(clang, &format!("{pass}.d")).arg("-o").arg(&preprocessed))?;
+
+        let mut command = Command::new(self.toolchain.tools.cuda.join(program));
+        command.arg(format!("--{}", self.standard())).args(FRONT_END_OPTIONS.split_whitespace());
+        command.env("NVVMIR_LIBRARY_DIR", self.toolchain.tools.cuda.join("nvvm/libdevice"));
+        command.arg("--orig_src_file_name").arg(self.source);
+        command.arg("--orig_src_path_name").arg(self.source);
+        command.arg("--module_id_file_name").arg(self.file("id"));
+        command.arg("--stub_file_name").arg(self.file("stub.c"));
+        // The input must come after every option.
+        run(command.args(options).arg(preprocessed))
+    }
+
+    fn split_off_host_code(&self) -> Result<String> {
+        let mut options =
+            ["--m64", "--parse_templates", "--gen_c_file_name"].map(OsString::from).to_vec();
+        options.push(self.file("host.cpp").into());
+        self.front_end("bin/cudafe++", "host", options)
+    }
+
+    fn compile_kernels(&self) -> Result<String> {
+        let mut options: Vec<_> = DEVICE_OPTIONS.split_whitespace().map(OsString::from).collect();
+        options.extend(["-arch".into(), format!("compute_{}", self.options.architecture).into()]);
+        for (option, ending) in [
+            ("--include_file_name", "fatbin.c"),
+            ("--gen_c_file_name", "device.c"),
+            ("--gen_device_file_name", "gpu"),
+            ("-o", "ptx"),
+        ] {
+            options.extend([option.into(), self.file(ending).into()]);
+        }
+        self.front_end("nvvm/bin/cicc", "device", options)
+    }
+
+    fn read_files(&self, listing: &str) -> Result<Vec<PathBuf>> {
+        let rule = fs::read(self.file(listing)).map_err(file_error(&self.file(listing)))?;
+        let mut files = prerequisites(&String::from_utf8_lossy(&rule));
+        files.retain(|file| !file.starts_with(self.toolchain.folder()));
+        Ok(files)
+    }
+}
+
+/// Reads the one rule for `make` that clang writes.
+fn prerequisites(rule: &str) -> Vec<PathBuf> {
+    // No name holds a NUL, so one can stand for an escaped space.
+    let rule =
+        rule.replace("\\\n", " ").replace("\\ ", "\0").replace("\\#", "#").replace("$$", "$");
+    rule.split_ascii_whitespace().skip(1).map(|name| name.replace('\0', " ").into()).collect()
+}
+
+fn name_missing_library(error: Error) -> Error {
+    let missing = (error.message.split_once("fatal error: '"))
+        .filter(|(_, rest)| rest.contains("' file not found"))
+        .and_then(|(_, header)| {
+            MISSING_LIBRARIES.iter().find(|(start, _)| header.starts_with(start))
+        });
+    match missing {
+        Some((_, library)) => error!(CompileError, "{library} is not offered\n{error}"),
+        None => error,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_in_a_rule_keep_their_spaces_and_signs() {
+        let rule = "object: my\\ main.cu \\\n  inc/a\\#1.h cost$$.h\n";
+        assert_eq!(prerequisites(rule), ["my main.cu", "inc/a#1.h", "cost$.h"].map(PathBuf::from));
+    }
+}

@@ -1,0 +1,25 @@
+//! Builds CUDA C++ programs into plugins. Internal: it may change in any release.
+//!
+//! NVIDIA's own front end splits a source into PTX and host code. The host code is compiled for wasm64, so that it lays
+//! structs out as the kernels do, and is linked with musl, libc++ and the CUDA runtime of `guests/cuda`. The result is
+//! lowered to a 32-bit memory. It is then an ordinary plugin, and the host trusts none of it.
+
+mod build;
+mod cache;
+mod carried;
+mod compile;
+mod link;
+mod lower;
+mod packages;
+mod runtime;
+mod setup;
+mod system;
+mod tools;
+
+pub use crate::build::{Built, Options, Standard, is_source};
+pub use crate::lower::is_program;
+pub use crate::packages::PACKAGES;
+pub use crate::setup::Toolchain;
+
+/// Is told what is being done, from any thread.
+pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
