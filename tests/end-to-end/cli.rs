@@ -71,7 +71,7 @@ fn a_plugins_text_stays_text(device: &'static str) {
 
 fn bad_usage_is_refused(device: &'static str) {
     let folder = Folder::new(device);
-    folder.run("run").assert_ends("refused usage", &["PLUGIN"]);
+    folder.run("run").assert_ends("refused usage", &["FILE"]);
     folder
         .run("info --set timeuot=1s")
         .assert_ends("refused bad-policy", &["did you mean `timeout`?"]);
