@@ -1,6 +1,7 @@
 //! CUDA C++ programs: those of `tests/programs`, and what the command does around one.
 
 use std::fs;
+use std::io::Write;
 use std::process::Command;
 
 use warpcell_tests::{built_plugin, plugin_path, programs_folder};
@@ -42,6 +43,7 @@ pub fn add(suite: &mut Suite) {
         a_bug_is_a_fault_at_its_line,
         an_error_code_or_a_leak_is_a_warning_at_its_line,
         correct_programs_raise_no_alarm,
+        a_policy_from_a_pipe_holds,
         the_readmes_program_runs_and_has_its_bug_found,
         a_status_and_stdout_are_the_commands_also_from_a_worker,
     ]);
@@ -115,6 +117,17 @@ fn the_readmes_program_runs_and_has_its_bug_found(device: &'static str) {
     assert_eq!(run(device, "scale", "", "1024").assert_ok().json["stdout"], "2046\n");
     let words = ["scale.cu:5", "offset 4000 of buffer `cudaMallocManaged at scale.cu:11`"];
     run(device, "scale", "", "1000").assert_ends("fault out-of-bounds", &words);
+}
+
+/// A pipe gives its text once, so a second reading would find the defaults.
+fn a_policy_from_a_pipe_holds(device: &'static str) {
+    let (policy, mut writer) = std::io::pipe().unwrap();
+    writer.write_all(b"limits.stdout = 2").unwrap();
+    drop(writer);
+    let folder = Folder::with_plugin(device, "program-scale");
+    let mut command = folder.command("run program-scale.wasm --policy /dev/stdin");
+    let output = command.args(["--", "1024"]).stdin(policy).output().unwrap();
+    Verdict::new(output).assert_ends("limit quota-exceeded", &["limits.stdout"]);
 }
 
 fn correct_programs_raise_no_alarm(device: &'static str) {

@@ -10,7 +10,7 @@ use crate::invocation::Invocation;
 use crate::options::{BuildArguments, CompilerArguments, CxxStandard, ProgramArguments};
 use crate::report::Report;
 
-/// The oldest with all that the fence accepts, such as bf16 and `cp.async`. Newer GPUs run its PTX too.
+/// The oldest architecture that has bf16 and `cp.async`. Newer GPUs run its PTX too.
 const DEFAULT_ARCHITECTURE: &str = "sm_80";
 
 pub fn setup(invocation: &Invocation) -> Result<Report> {

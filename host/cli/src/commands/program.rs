@@ -1,6 +1,6 @@
 //! `warpcell run`, for a CUDA C++ program.
 
-use warpcell::{Call, Job};
+use warpcell::{Call, Job, Policy};
 use warpcell_jobs::{Failure, Result};
 
 use crate::invocation::Invocation;
@@ -10,9 +10,14 @@ use crate::program_output::ProgramOutput;
 use crate::report::Report;
 
 /// `wasm` is the program, built already.
-pub fn run(wasm: &[u8], arguments: &RunArguments, invocation: &Invocation) -> Result<Report> {
+pub fn run(
+    wasm: &[u8],
+    policy: Policy,
+    mut observation: Observation,
+    arguments: &RunArguments,
+    invocation: &Invocation,
+) -> Result<Report> {
     let (console, name) = (&invocation.console, arguments.files[0].display().to_string());
-    let mut observation = Observation::prepare(invocation, [])?;
     let (output, log) = (ProgramOutput::default(), console.log_sink());
     let printed = output.clone();
     let mut call = Call::new()
@@ -27,7 +32,7 @@ pub fn run(wasm: &[u8], arguments: &RunArguments, invocation: &Invocation) -> Re
         };
     }
 
-    let mut worker = invocation.open_worker(invocation.options.sanitize, invocation.policy()?)?;
+    let mut worker = invocation.open_worker(invocation.options.sanitize, policy)?;
     invocation.stage(&format!("running {name}"))?;
     let prints_json = invocation.reporter.prints_json;
     if !prints_json {

@@ -20,8 +20,9 @@ pub fn run(arguments: &RunArguments, invocation: &Invocation) -> Result<Report> 
     invocation.console.begin_progress();
     if arguments.files.iter().any(|file| warpcell_toolchain::is_source(file)) {
         program::check_options(arguments)?;
+        let (policy, observation) = (invocation.policy()?, Observation::prepare(invocation, [])?);
         let wasm = build::compile(&arguments.files, &arguments.program, invocation)?;
-        return program::run(&wasm, arguments, invocation);
+        return program::run(&wasm, policy, observation, arguments, invocation);
     }
     let [plugin] = &arguments.files[..] else {
         return Err(Failure::usage("give one plugin; a program's arguments come after `--`"));
@@ -43,7 +44,7 @@ pub fn run(arguments: &RunArguments, invocation: &Invocation) -> Result<Report> 
     let wasm = read.contents[0].array.bytes();
     if warpcell_toolchain::is_program(wasm) {
         program::check_options(arguments)?;
-        return program::run(wasm, arguments, invocation);
+        return program::run(wasm, read.policy, read.observation, arguments, invocation);
     }
     if !arguments.argv.is_empty() || !arguments.folders.is_empty() {
         return Err(Failure::usage(
