@@ -80,6 +80,16 @@ impl Work {
         (self.op, keeper)
     }
 
+    /// The buffers that the plugin may read back. A launch by address also holds the host's list of exposed views.
+    pub(crate) fn named_buffers(&self) -> &[Buffer] {
+        match &self.op {
+            Op::Launch(launch) if launch.checked().by_address.is_some() => {
+                &self.buffers[..launch.checked().views.len().min(self.buffers.len())]
+            }
+            _ => &self.buffers,
+        }
+    }
+
     /// The graphs inside it.
     pub(crate) fn bodies(&self) -> &[Arc<Body>] {
         match &self.subject {

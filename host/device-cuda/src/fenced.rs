@@ -11,6 +11,10 @@ use crate::launch::{CudaLaunch, FencedCode, grant, grants_of};
 use crate::module::CudaModule;
 use crate::variants::{Chosen, Compiled, FAR_MEMORY_FACTOR, LaunchFacts, Variants};
 
+/// A search's weight allows for a list of this many views. The longest list takes this many times the steps that it allows for.
+const SHORT_LIST: usize = 4096;
+const LONG_LIST_FACTOR: u32 = 6;
+
 pub(crate) struct Fence {
     pub variants: Arc<Variants>,
     module: Arc<CudaModule>,
@@ -75,11 +79,13 @@ impl Fence {
         let grants = grants_of(&launch);
         let mut kinds = launch.views.iter().map(|granted| granted.view.block.kind);
         let exposed = launch.exposed();
+        let has_long_list = exposed.is_some_and(|it| it.views().len() > SHORT_LIST);
         let facts = LaunchFacts {
             geometry: launch.geometry,
             params: &launch.params,
             grants: &grants,
-            has_far_memory: kinds.clone().any(|kind| kind != Kind::Device)
+            has_far_memory: has_long_list
+                || kinds.clone().any(|kind| kind != Kind::Device)
                 || exposed.is_some_and(|it| it.far_views().next().is_some()),
             latitude,
             max_local_bytes: self.max_local_bytes,
@@ -96,7 +102,11 @@ impl Fence {
             grants: &grants,
             directories: &directories,
             dynamic_shared_bytes: launch.geometry.shared_bytes,
-            slowdown: if crosses_the_bus { FAR_MEMORY_FACTOR } else { 1 },
+            slowdown: match (crosses_the_bus, has_long_list) {
+                (true, _) => FAR_MEMORY_FACTOR,
+                (false, true) => LONG_LIST_FACTOR,
+                (false, false) => 1,
+            },
         };
         let (mailbox, proof) = (&self.module.mailbox, &needs.ideal.proof);
         let tag = compiled.fenced.can_fault().then(|| mailbox.new_tag());

@@ -24,8 +24,10 @@ impl Statics {
             let start = end;
             for (offset, variable) in offsets.iter_mut().zip(variables) {
                 if variable.space == space && !variable.is_extern {
+                    // With a gap, a pointer to the end of one variable is not taken for one to the next.
+                    let free = end + u64::from(end > 0);
                     end = *offset
-                        .insert(end.next_multiple_of(MAX_ALIGN.min(variable.align.into())))
+                        .insert(free.next_multiple_of(MAX_ALIGN.min(variable.align.into())))
                         + variable.size;
                 }
             }

@@ -1,7 +1,7 @@
 //! The interface `addresses`: exposed views, variables, and launches whose pointers are plain numbers.
 
-use warpcell_sdk::bytemuck;
 use warpcell_sdk::prelude::*;
+use warpcell_sdk::{Operand, bytemuck};
 
 use crate::kinds::kinds;
 use crate::{SLOW_MICROSECONDS, assert_refused, kernel, single};
@@ -231,6 +231,22 @@ pub fn bad_exposures_and_parameters_are_refused(_: &Call) -> Result {
     let stale = whole.slice(..)?;
     whole.free()?;
     assert_refused(stale.address(), "stale-handle", "has been freed");
+    Ok(())
+}
+
+pub fn a_launch_by_address_is_read_back_as_its_bytes(_: &Call) -> Result {
+    // Its pointer lies across two parameters, and it loads another.
+    const PTX: &str = ".version 8.0 .target sm_75 .address_size 64
+        .entry k(.param .u32 low, .param .u32 high) { .reg .b64 %at;
+        ld.param.u64 %at, [low]; ld.global.u64 %at, [%at]; st.global.u32 [%at], 1; }";
+    let (graph, buffer) = (Graph::new()?, Stream::main()?.alloc::<u64>(2)?);
+    let (kernel, address) = (Module::load(PTX)?.kernel("k")?, buffer.address()? + 8);
+    let info = graph.node_info(graph.add(&[], |on| launch(on, &kernel, 1, &[address]))?)?;
+    for (index, half) in (0..).zip(address.to_le_bytes().chunks(4)) {
+        assert!(matches!(info.argument(index)?, Operand::Bytes(bytes) if bytes == half));
+    }
+    assert_eq!(Vec::from_iter(info.buffers()?.iter().map(Buffer::id)), [buffer.id()]);
+    assert!(!graph.to_dot()?.contains("exposed views"));
     Ok(())
 }
 

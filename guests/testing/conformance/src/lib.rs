@@ -90,6 +90,7 @@ entries!(
     a_launch_by_address_is_repeated_only_with_the_same_views,
     variables_are_buffers_at_their_kernels_addresses,
     bad_exposures_and_parameters_are_refused,
+    a_launch_by_address_is_read_back_as_its_bytes,
     a_variable_is_shared_with_its_kernels,
     kernels_print,
     a_kernel_with_many_registers_takes_a_full_block,

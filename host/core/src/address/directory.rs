@@ -17,6 +17,9 @@ use crate::{Buffer, Scope};
 /// About what core and a device keep in the host's memory for each view. It is charged with the directory.
 const HOST_BYTES_PER_VIEW: u64 = 256;
 
+/// A list also counts as one graph node for this many views, since a device's quota may far exceed the host's memory.
+const VIEWS_PER_NODE: u64 = 64;
+
 pub(super) struct Directory {
     pub exposed: Arc<ExposedViews>,
     /// The lists that the fence searches: that of the read-only views, and that of the writable ones.
@@ -55,7 +58,7 @@ impl Scope {
         ];
         let loans = entries.iter().filter(|entry| entry.is_loan).filter_map(Entry::buffer);
         let operands = [buffer].into_iter().chain(loans).collect();
-        let views = entries.into_iter().map(|entry| entry.view).collect();
+        let views = entries.iter().map(|entry| entry.view.clone()).collect();
         Ok(Directory { exposed: Arc::new(ExposedViews::new(views)), lists, operands })
     }
 
@@ -65,7 +68,8 @@ impl Scope {
         let padded = size.next_multiple_of(Kind::Device.granularity());
         let charged = padded + HOST_BYTES_PER_VIEW * entries.len() as u64;
         let (block, zeroed) = self.with_room(|scope| {
-            let charge = scope.quotas.device.reserved.charge(charged)?;
+            let nodes = scope.quotas.nodes.charge(entries.len() as u64 / VIEWS_PER_NODE)?;
+            let charge = (scope.quotas.device.reserved.charge(charged)?, nodes);
             scope.queues.allocate(queue, Kind::Device.time_to_move(padded), |stream, watch| {
                 let memory = stream.allocate(Kind::Device, padded, watch)?;
                 Ok(Block::new(memory, Kind::Device, padded, charge))

@@ -57,7 +57,7 @@ fn label(node: &Node) -> String {
         Subject::Record(event) | Subject::Wait(event) => rows.push(format!("event {}", event.id())),
         _ => {}
     }
-    for buffer in node.work.buffers.iter().take(MAX_LISTED_BUFFERS) {
+    for buffer in node.work.named_buffers().iter().take(MAX_LISTED_BUFFERS) {
         rows.push(format!("{}, {} B", escape(&buffer.allocation.label.to_string()), buffer.size()));
     }
     rows.join("\\n")

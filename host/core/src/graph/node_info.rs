@@ -51,6 +51,10 @@ impl NodeInfo {
         let param = kernel.signature().params.get(index as usize).ok_or_else(missing)?;
         let launch = launch.checked();
         let mut bytes = launch.params[param.offset as usize..][..param.size as usize].to_vec();
+        // Such a launch was given as bytes, and its pointers need not lie within one parameter.
+        if launch.by_address.is_some() {
+            return Ok(Operand::Bytes(bytes));
+        }
         for (grant, buffer) in launch.views.iter().zip(&self.work.buffers) {
             match grant
                 .param
@@ -66,11 +70,11 @@ impl NodeInfo {
     }
 
     pub fn buffer_count(&self) -> u32 {
-        self.work.buffers.len() as u32
+        self.work.named_buffers().len() as u32
     }
 
     pub fn buffer(&self, index: u32) -> Result<Buffer> {
-        let buffer = self.work.buffers.get(index as usize).cloned();
+        let buffer = self.work.named_buffers().get(index as usize).cloned();
         buffer.ok_or_else(|| self.lacks(format_args!("buffer at index {index}")))
     }
 
