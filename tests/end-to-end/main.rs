@@ -14,6 +14,7 @@ mod data_files;
 mod differential;
 mod examples;
 mod fence;
+mod functions;
 mod harness;
 mod heat;
 mod idioms;
@@ -27,6 +28,7 @@ mod own_world;
 mod parent_memory;
 mod planted_bugs;
 mod processes;
+mod program_jobs;
 mod programs;
 mod projects;
 mod queueing;
@@ -135,6 +137,8 @@ fn main() -> ExitCode {
         parent_memory::add,
         planted_bugs::add,
         programs::add,
+        functions::add,
+        program_jobs::add,
         projects::add,
         queueing::add,
         releases::add,

@@ -16,7 +16,7 @@ from conftest import FROZEN, PLUGINS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.exists()]
-GUEST_CODE = ("guests/**/*", "host/cli/templates/**/*")
+GUEST_CODE = ("guests/**/*", "host/cli/templates/**/*", "tests/programs/*")
 pytestmark = pytest.mark.skipif(not PAGES, reason="the GPU bundle has no manual")
 
 

@@ -145,3 +145,18 @@ def test_ids_text_and_archives_travel_whole(tmp_path):
     assert (verdict["id"], verdict["values"]["text"]) == (job["id"], job["params"]["text"])
     saved = {name: array.tolist() for name, array in np.load(tmp_path / "a.npz").items()}
     assert saved == {"x": [1, 1], "other": [0, 1, 2], "copy": [1, 1]}
+
+
+@pytest.mark.skipif("WARPCELL_TOOLCHAIN" not in os.environ, reason="no toolchain is named")
+def test_programs_and_functions_are_built_and_graded(tmp_path):
+    (tmp_path / "a.c").write_text(
+        '#include "a.h"\nint main() { puts("hi"); }\nvoid idle(int* y) {}'
+    )
+    (tmp_path / "a.h").write_text("#include <stdio.h>")
+    np.save(tmp_path / "zero.npy", np.zeros(1, np.int32))
+    program = {"program": [tmp_path / "a.c", tmp_path / "a.h"]}
+    function = {"function": "idle", "args": ["out=y:i32:1"], "expect": {"y": tmp_path / "zero.npy"}}
+    jobs = [{"id": 0, "expect_stdout": "hi", **program}, {"id": 1, **program, **function}]
+    verdicts = {it["id"]: it for it in warpcell.ray.map(jobs, device="cpu", policy=POLICY)}
+    assert (verdicts[0]["status"], verdicts[0]["stdout"]) == ("ok", "hi\n")
+    assert verdicts[1]["code"] == "mismatch"

@@ -17,7 +17,7 @@ pub struct Invocation {
     pub cancel: Cancel,
     pub options: Options,
     pub reporter: Reporter,
-    worker_command: Vec<OsString>,
+    pub worker_command: Vec<OsString>,
 }
 
 impl Invocation {

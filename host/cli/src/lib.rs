@@ -48,6 +48,7 @@ pub fn main(words: Vec<OsString>, worker_command: Vec<OsString>) -> ! {
 fn execute(command: &Command, invocation: &Invocation) -> Result<Report> {
     match command {
         Command::Run(arguments) => commands::single::run(arguments, invocation),
+        Command::Call(arguments) => commands::program::call(arguments, invocation),
         Command::Build(arguments) => commands::build::build(arguments, invocation),
         Command::Setup(_) => commands::build::setup(invocation),
         Command::Launch(arguments) => commands::single::launch(arguments, invocation),

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-use warpcell_jobs::job::{KernelArgument, words};
+use warpcell_jobs::job::{Files, KernelArgument, ProgramRun, Standard, words};
 use warpcell_jobs::{Failure, data};
 
 const KERNEL_ARGUMENT_HELP: &str = "\
-Each ARG is one parameter of the kernel, in order:
+Each ARG is one parameter, in order:
   i32=5                 a scalar: i8 to i64, u8 to u64 (also as 0x1f), f32, f64
   bytes=HEX             a struct, byte by byte
   null                  a null pointer
@@ -19,7 +19,7 @@ Each ARG is one parameter of the kernel, in order:
 
 A FILE is x.npy, x.npz[:NAME], x.safetensors[:NAME], or raw bytes: x.bin[:DTYPE[:SHAPE]]";
 
-/// Runs untrusted Wasm plugins and their PTX kernels, on a GPU or on the CPU.
+/// Runs untrusted CUDA C++ programs, Wasm plugins and PTX kernels, on a GPU or on the CPU.
 #[derive(Parser)]
 #[command(name = "warpcell", version, args_override_self = true)]
 pub struct CommandLine {
@@ -33,6 +33,9 @@ pub struct CommandLine {
 pub enum Command {
     /// Run a CUDA C++ program, or call an entry of a plugin
     Run(RunArguments),
+    /// Call an `extern "C"` host function of a CUDA C++ program
+    #[command(after_help = KERNEL_ARGUMENT_HELP)]
+    Call(CallArguments),
     /// Build a CUDA C++ program into a plugin
     Build(BuildArguments),
     /// Fetch the toolchain that CUDA C++ programs need
@@ -46,7 +49,7 @@ pub enum Command {
     Test(TestArguments),
     /// Run a job for each line of a file, and print a verdict for each
     Batch(BatchArguments),
-    /// Write a small plugin to start from
+    /// Write a small plugin or program to start from
     New(NewArguments),
     /// Show the devices, the policy in effect, and what this machine lacks
     Info(Options),
@@ -123,6 +126,26 @@ pub struct RunArguments {
 }
 
 #[derive(Args)]
+pub struct CallArguments {
+    /// A source (.cu, .cpp, .c), or a program that is built (.wasm)
+    #[arg(value_name = "PROGRAM")]
+    pub file: PathBuf,
+    /// The function to call
+    #[arg(value_name = "FUNCTION")]
+    pub function: String,
+    /// The function's parameters, described below
+    #[arg(value_name = "ARG")]
+    pub args: Vec<KernelArgument>,
+    /// Let it read the files under a folder, and with :rw write them
+    #[arg(long = "dir", value_name = "DIR[:rw]")]
+    pub folders: Vec<String>,
+    #[command(flatten)]
+    pub program: ProgramArguments,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
 pub struct BuildArguments {
     /// The program's .cu, .cpp and .c files
     #[arg(value_name = "SOURCE", required = true)]
@@ -146,8 +169,33 @@ pub struct ProgramArguments {
 }
 
 impl ProgramArguments {
-    pub fn are_given(&self) -> bool {
-        self.std.is_some() || self.compiler.are_given()
+    /// Refuses options that would do nothing for a plugin.
+    pub fn check_none_given(&self) -> Result<(), Failure> {
+        match self.std.is_some() || self.compiler.are_given() {
+            true => Err(Failure::usage(
+                "-I, -D, --arch and --std need sources; a plugin is built already",
+            )),
+            false => Ok(()),
+        }
+    }
+
+    /// A run of the program in these files, with no arguments so far.
+    pub fn for_files(&self, files: &[PathBuf]) -> ProgramRun {
+        let CompilerArguments { include, define, arch } = self.compiler.clone();
+        let std = self.std.map(|std| match std {
+            CxxStandard::Cxx17 => Standard::Cxx17,
+            CxxStandard::Cxx20 => Standard::Cxx20,
+        });
+        let program = Files::Several(files.into());
+        ProgramRun {
+            program,
+            include,
+            define,
+            arch,
+            std,
+            zeroes_outputs: true,
+            ..ProgramRun::default()
+        }
     }
 }
 
@@ -292,6 +340,7 @@ pub enum Language {
     Rust,
     C,
     Python,
+    Cuda,
 }
 
 #[derive(Args)]
@@ -314,6 +363,7 @@ impl CommandLine {
         let before = self.options;
         let after = match &self.command {
             Command::Run(RunArguments { options, .. })
+            | Command::Call(CallArguments { options, .. })
             | Command::Build(BuildArguments { options, .. })
             | Command::Setup(options)
             | Command::Launch(LaunchArguments { options, .. })

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use warpcell::Cancel;
+use warpcell_jobs::job::StdoutSink;
 use warpcell_jobs::{Failure, Result};
 
 use crate::console::{Console, SHORT_PATIENCE};
@@ -28,9 +29,12 @@ impl ProgramOutput {
         self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn push(&self, bytes: &[u8]) {
-        self.state().waiting.extend(bytes);
-        self.0.1.notify_all();
+    pub fn sink(&self) -> StdoutSink {
+        let output = self.clone();
+        Arc::new(move |bytes| {
+            output.state().waiting.extend(bytes);
+            output.0.1.notify_all();
+        })
     }
 
     pub fn take_text(&self) -> String {

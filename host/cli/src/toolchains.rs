@@ -14,8 +14,10 @@ pub struct Toolchain {
     names_a_path: bool,
 }
 
-pub fn of(language: Language) -> Toolchain {
-    match language {
+/// None for CUDA C++, whose toolchain is Warpcell's own.
+pub fn of(language: Language) -> Option<Toolchain> {
+    Some(match language {
+        Language::Cuda => return None,
         Language::Rust => Toolchain {
             name: "Rust's wasm32 target",
             purpose: "building plugins in Rust",
@@ -37,7 +39,7 @@ pub fn of(language: Language) -> Toolchain {
             probe: &["componentize-py", "--version"],
             names_a_path: false,
         },
-    }
+    })
 }
 
 impl Toolchain {

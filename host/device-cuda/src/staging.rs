@@ -3,12 +3,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::MaybeUninit;
-use std::{ptr, slice, thread};
+use std::{ptr, slice};
 
 use bytes::Bytes;
 use cudarc::driver::sys;
 use parking_lot::Mutex;
-use warpcell_device::{Event, Kind, Result, View, Watch};
+use warpcell_device::{Event, Kind, Result, View, Watch, copy_together};
 
 use crate::command::{Area, Command, Place};
 use crate::driver::get;
@@ -23,8 +23,6 @@ const CHUNK_BYTES: usize = 1 << 20;
 const CHUNKS_PER_STREAM: usize = 3;
 /// The size of a chunk for large transfers, and of the largest piece that the SDK makes of one.
 const WINDOW_BYTES: usize = 8 << 20;
-/// One core copies at a fraction of the bus's speed, so this many fill a window.
-const COPYING_THREADS: usize = 4;
 /// Of each size.
 const MAX_SPARE_BYTES: usize = 64 << 20;
 
@@ -85,18 +83,6 @@ pub(crate) struct Staging {
     windows: VecDeque<(Chunk, Option<CudaEvent>)>,
 }
 
-fn copy_together(source: &[u8], target: &mut [MaybeUninit<u8>]) {
-    let share = source.len().div_ceil(2 * COPYING_THREADS);
-    let parts = Mutex::new(source.chunks(share).zip(target.chunks_mut(share)));
-    let next = || parts.lock().next();
-    let copy = || std::iter::from_fn(next).for_each(|(from, to)| _ = to.write_copy_of_slice(from));
-    thread::scope(|threads| {
-        // The others do the share of one that cannot start.
-        (1..COPYING_THREADS).for_each(|_| _ = thread::Builder::new().spawn_scoped(threads, copy));
-        copy();
-    });
-}
-
 impl Staging {
     /// Marks the end of the last chunk's copies, and puts a free chunk after it.
     fn advance(&mut self, lane: Lane, watch: &Watch) -> Result<()> {
@@ -152,9 +138,10 @@ impl Staging {
         for (index, piece) in windows.iter().enumerate() {
             let window = self.take_window(lane, watch)?;
             // SAFETY: this is the window's one owner, and no queued copy uses it.
-            copy_together(piece, unsafe {
+            let room = unsafe {
                 slice::from_raw_parts_mut(window.address as *mut MaybeUninit<u8>, WINDOW_BYTES)
-            });
+            };
+            copy_together(piece, room, |from, to| _ = to.write_copy_of_slice(from));
             let ends = [
                 Area::part(target, index * WINDOW_BYTES, WINDOW_BYTES),
                 window.area(0, WINDOW_BYTES),

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod copy;
 mod disk_cache;
 mod error;
 mod exposed;
@@ -22,6 +23,7 @@ mod traits;
 mod vetted;
 mod watch;
 
+pub use copy::copy_together;
 pub use disk_cache::{DiskCache, Entry as DiskCacheEntry};
 pub use error::{Code, Error, Result, Status};
 pub use exposed::{ByAddress, ExposedViews, FormerViews};

@@ -6,8 +6,11 @@ use warpcell::{Array, Cancel, Harness, Observed, Output, Status};
 
 use crate::data::{Contents, OutputFiles};
 use crate::job::Hooks;
-use crate::verdict::{Cause, Mismatch, Success};
+use crate::verdict::{Cause, Mismatch, ProgramEnd, Success};
 use crate::{Failure, Job, KeptLog, Limits, Result, Ticket, Verdict};
+
+/// A verdict has this much of what a program prints. Grading sees all of it.
+const MAX_STDOUT_BYTES: usize = 1 << 20;
 
 /// Where one job's files come from, and where its outputs go.
 pub trait Store {
@@ -56,6 +59,7 @@ pub struct Judge {
 struct Notes {
     log: KeptLog,
     mismatch: Option<Mismatch>,
+    program: Option<ProgramEnd>,
 }
 
 impl Judge {
@@ -86,12 +90,14 @@ impl Judge {
                 cause: None,
                 mismatch: None,
                 success: Some(success),
+                program: notes.program,
                 log,
                 line,
             },
             Err(Failure { status, code, message }) => Verdict {
                 device,
                 mismatch: notes.mismatch,
+                program: notes.program,
                 log,
                 ..Verdict::failed(id, line, status, Cause { code: code.into(), message })
             },
@@ -113,12 +119,23 @@ impl Judge {
             cancel: self.cancel.clone(),
             log: Arc::new(move |line, _| sink(line)),
             progress: None,
+            stdout: None,
         };
         let mut runnable = job.assemble(contents, hooks)?;
         if self.sanitizes {
             runnable = runnable.observed_by(Harness::new().sanitize(true));
         }
-        let observed = run(runnable)?;
+        let mut observed = run(runnable)?;
+        if let Some(cut @ 1..) = observed.stdout.len().checked_sub(MAX_STDOUT_BYTES) {
+            observed.stdout.truncate(MAX_STDOUT_BYTES);
+            observed
+                .warnings
+                .push(format!("`stdout` lacks the last {cut} bytes that were printed"));
+        }
+        notes.program = job.program().map(|_| ProgramEnd {
+            exit_code: ProgramEnd::exit_code_of(&observed.result),
+            stdout: String::from_utf8_lossy(&observed.stdout).into_owned(),
+        });
         notes.mismatch = observed.mismatch.map(Mismatch::from);
         let mut output = observed.result.map_err(|error| with_doubts(error.into(), &doubts))?;
         store.save(job.written_arrays(&output)?)?;

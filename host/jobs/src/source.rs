@@ -18,15 +18,22 @@ pub enum Source {
     Plugin(PathBuf),
     /// PTX, or CUDA C++.
     Kernels(PathBuf),
+    /// One of a program's sources or headers.
+    Program(PathBuf),
     Input(DataFile),
     Expected(DataFile),
+    /// What a program should print.
+    ExpectedText(PathBuf),
 }
 
 impl Source {
     /// The file that holds it.
     pub fn path(&self) -> PathBuf {
         match self {
-            Self::Plugin(path) | Self::Kernels(path) => path.clone(),
+            Self::Plugin(path)
+            | Self::Kernels(path)
+            | Self::Program(path)
+            | Self::ExpectedText(path) => path.clone(),
             Self::Input(file) | Self::Expected(file) => file.for_reading().path,
         }
     }
@@ -37,6 +44,8 @@ impl Source {
 pub struct Limits {
     plugin: Room,
     ptx: Room,
+    program: Room,
+    stdout: Room,
     inputs: Room,
     expected: Room,
 }
@@ -111,6 +120,8 @@ impl Limits {
         Ok(Limits {
             plugin: Room { refusal: Failure::bad_plugin, ..room("limits.plugin")? },
             ptx: room("kernels.ptx")?,
+            program: room("limits.plugin")?,
+            stdout: room("limits.stdout")?,
             inputs: room("memory.device")?,
             expected: Room { counts_elements: true, ..room("memory.output")? },
         })
@@ -132,6 +143,8 @@ impl Limits {
                 read_code(path, Room { limit: self.ptx.limit.max(LEAST_CUDA_BYTES), ..self.ptx })
             }
             Source::Kernels(path) => read_code(path, self.ptx),
+            Source::Program(path) => read_bytes(path, &mut self.program),
+            Source::ExpectedText(path) => read_bytes(path, &mut self.stdout),
             Source::Input(file) => file.read(&mut self.inputs),
             Source::Expected(file) => file.read(&mut self.expected),
         }
@@ -150,7 +163,11 @@ impl Limits {
 }
 
 fn read_code(path: &Path, mut room: Room) -> Result<Contents> {
-    let array = File::open(path).and_then(|file| data::read_raw(file, &mut room));
+    read_bytes(path, &mut room)
+}
+
+fn read_bytes(path: &Path, room: &mut Room) -> Result<Contents> {
+    let array = File::open(path).and_then(|file| data::read_raw(file, room));
     let array = array.map_err(|error| Failure::unusable_path("read", path, &error))?;
     Ok(Contents { array, typing: Typing::Raw })
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
-use warpcell::{Status, Value};
+use warpcell::{Array, Output, Status, Value};
 
+use crate::data::Written;
 use crate::{Id, json};
 
 pub const STATUSES: [Status; 7] = [
@@ -33,6 +34,8 @@ pub struct Verdict {
     pub mismatch: Option<Mismatch>,
     #[serde(flatten)]
     pub success: Option<Success>,
+    #[serde(flatten)]
+    pub program: Option<ProgramEnd>,
     pub log: String,
     pub line: u64,
 }
@@ -52,6 +55,7 @@ impl Verdict {
             cause,
             mismatch: None,
             success: None,
+            program: None,
             log: String::new(),
             line,
         }
@@ -95,6 +99,41 @@ pub enum Results {
     Launch {
         kernel_us: f64,
     },
+}
+
+impl Results {
+    /// Moves the values out of `output`, since their text can be large.
+    pub(crate) fn of_call(output: &mut Output, written: &[Written]) -> Results {
+        let describe = |(name, array): (&str, &Array)| {
+            let file = written.iter().find(|it| it.output == name).map(|it| it.file.to_string());
+            let (dtype, shape) = (array.dtype().to_string(), array.shape().to_vec());
+            (name.to_owned(), OutputArray { dtype, shape, file })
+        };
+        let values = output.take_values().into_iter();
+        Results::Call {
+            values: values.map(|(name, value)| (name, JsonValue(value))).collect(),
+            outputs: output.arrays().map(describe).collect(),
+            wall_ms: milliseconds(output.wall_time()),
+        }
+    }
+}
+
+/// How a program ended, whether or not it succeeded.
+#[derive(Serialize)]
+pub struct ProgramEnd {
+    /// None if it did not exit or return by itself.
+    pub exit_code: Option<u8>,
+    pub stdout: String,
+}
+
+impl ProgramEnd {
+    pub fn exit_code_of<T>(result: &warpcell::Result<T>) -> Option<u8> {
+        match result {
+            // Only a program that has succeeded is graded.
+            Err(error) if error.code() != "mismatch" => error.exit_code(),
+            _ => Some(0),
+        }
+    }
 }
 
 #[derive(Serialize)]

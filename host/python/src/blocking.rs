@@ -15,7 +15,8 @@ use warpcell_jobs::Failure;
 const PATROL: Duration = Duration::from_millis(10);
 
 pub fn raise(py: Python<'_>, error: &warpcell::Error, log: Vec<String>) -> PyErr {
-    exception(py, error.clone().into(), error.changed_loans(), log)
+    let raised = exception(py, error.clone().into(), error.changed_loans(), log);
+    raised.value(py).setattr("exit_code", error.exit_code()).err().unwrap_or(raised)
 }
 
 pub fn raise_failure(py: Python<'_>, failure: Failure) -> PyErr {

@@ -1,6 +1,7 @@
 //! The native part of the Python package. It converts and calls the `warpcell` crate; the public API is in `warpcell/`.
 
 mod blocking;
+mod build;
 mod jobs;
 mod plugin;
 mod runtime;
@@ -16,6 +17,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
+        build::build,
         jobs::{Intake, JobLines, Runner, Ticket},
         plugin::{Instance, Plugin},
         runtime::{Policy, Runtime},

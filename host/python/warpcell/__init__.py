@@ -1,6 +1,7 @@
-"""Runs other people's GPU code without trusting it: Wasm plugins, and fenced PTX kernels."""
+"""Runs other people's GPU code without trusting it: CUDA C++, Wasm plugins and PTX kernels."""
 
 from ._arrays import Writable, writable
+from ._build import build
 from ._errors import Error, Failed, Fault, Limit, Refused, Waived
 from ._kernel import Kernel
 from ._native import VERSION
@@ -25,5 +26,6 @@ __all__ = [
     "Usage",
     "Waived",
     "Writable",
+    "build",
     "writable",
 ]

@@ -52,6 +52,10 @@ def follow(runtime: _native.Runtime, stream: Any) -> None:
     runtime.follow(handle)
 
 
+def dtype_name(dtype: np.dtype[Any]) -> str | None:
+    return _DTYPES.get(dtype.str) or (_ML_DTYPES.get(dtype.name) if dtype.isnative else None)
+
+
 def _describe(runtime: _native.Runtime, array: Any, is_writable: bool) -> _native.Tensor:
     if isinstance(array, Tensor):
         return array._native
@@ -109,7 +113,7 @@ def _from_interface(
     dtype: np.dtype[Any],
 ) -> _native.Tensor:
     shape, strides = tuple(interface["shape"]), interface.get("strides")
-    name = _DTYPES.get(dtype.str) or (_ML_DTYPES.get(dtype.name) if dtype.isnative else None)
+    name = dtype_name(dtype)
     if name is None:
         raise Refused("bad-input", f"an array of {dtype} cannot be lent")
     if interface.get("mask") is not None:

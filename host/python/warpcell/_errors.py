@@ -3,15 +3,23 @@
 from collections.abc import Sequence
 
 
+def printable(text: str) -> str:
+    """Escapes what could steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
 class Error(Exception):
     """Why something was refused, or a call ended early.
 
     `code` is a stable name such as `out-of-bounds`. `message` is the report, and may hold a
     plugin's text as it is; `str()` escapes that. `changed_loans` names the writable arrays that the
-    call may have changed, and `log` has the lines that it logged.
+    call may have changed, and `log` has the lines that it logged. `stdout` is what a program
+    printed, and `exit_code` the status with which it exited, if it did.
     """
 
     status = "error"
+    stdout = ""
+    exit_code: int | None = None
 
     def __init__(
         self, code: str, message: str, changed_loans: Sequence[str] = (), log: Sequence[str] = ()
@@ -23,8 +31,7 @@ class Error(Exception):
         self.log = list(log)
 
     def __str__(self) -> str:
-        shown = (c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in self.message)
-        return f"{self.code}: {''.join(shown)}"
+        return f"{self.code}: {printable(self.message)}"
 
 
 class Failed(Error):

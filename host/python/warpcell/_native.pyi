@@ -1,22 +1,24 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, final
+from typing import Any, TypedDict, final
 
+from ._build import BuildRequest
 from ._kernel import LaunchRequest
 from ._plugin import CallRequest, Controls
 from ._runtime import CompileRequest
 
 VERSION: str
 
-_Reply = tuple[
-    list[tuple[str, Tensor]],
-    list[tuple[str, bool | int | float | str]],
-    dict[str, Any],
-    list[str],
-    list[str],
-]
+class _Reply(TypedDict):
+    tensors: list[tuple[str, Tensor]]
+    values: list[tuple[str, bool | int | float | str]]
+    usage: dict[str, Any]
+    unread: list[str]
+    log: list[str]
+    stdout: str
 
+def build(request: BuildRequest, policy: Policy) -> tuple[bytes, list[str]]: ...
 def main(words: list[str], worker_command: list[str]) -> None: ...
 def serve_if_asked() -> None: ...
 @final

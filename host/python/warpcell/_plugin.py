@@ -1,16 +1,17 @@
 """Plugins, their instances, and what a call gives back."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
+from os import PathLike
 from threading import Event
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from . import _arrays, _native
+from . import _arrays, _function, _native
 from ._tensor import Tensor
 
 if TYPE_CHECKING:
@@ -29,8 +30,12 @@ class Controls(NamedTuple):
 
 class CallRequest(NamedTuple):
     entry: str | None
-    params: list[tuple[str, str]]
-    loans: list[_arrays.Loan]
+    params: Sequence[tuple[str, str]] = ()
+    loans: Sequence[_arrays.Loan] = ()
+    arguments: Sequence[_function.Argument] | None = None
+    argv: Sequence[str] | None = None
+    folders: Sequence[tuple[str | PathLike[str], bool]] = ()
+    """Each with whether it may be written."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +58,8 @@ class Output:
     values: dict[str, bool | int | float | str]
     usage: Usage
     log: list[str]
+    stdout: str = ""
+    """What a program printed."""
 
     def __getitem__(self, name: str) -> Tensor:
         return self.arrays[name]
@@ -91,13 +98,40 @@ class _Callable:
         """
         loans = [_arrays.lend(self._runtime, *named) for named in (inputs or {}).items()]
         texts = [(name, as_text(value)) for name, value in (params or {}).items()]
+        return self._send(CallRequest(entry, texts, loans), Controls(timeout, cancel), stream)
+
+    def call_function(
+        self,
+        name: str,
+        arguments: Sequence[object] = (),
+        *,
+        timeout: float | None = None,
+        stream: object = None,
+        cancel: Event | None = None,
+    ) -> Output:
+        """Calls an `extern "C"` host function of a program. What it returns is the value `result`.
+
+        An argument is an array, a `writable` one, a number, the bytes of a struct, or `None` for a
+        null pointer. Each is checked against the C signature. The rest is as for `call`.
+        """
+        converted = [
+            _function.convert(self._runtime, f"argument {number}", given)
+            for number, given in enumerate(arguments, 1)
+        ]
+        return self._send(CallRequest(name, arguments=converted), Controls(timeout, cancel), stream)
+
+    def _send(self, request: CallRequest, controls: Controls, stream: object = None) -> Output:
         _arrays.follow(self._runtime, stream)
-        reply = self._call(CallRequest(entry, texts, loans), Controls(timeout, cancel).checked())
-        tensors, values, usage, unread, log = reply
-        for name in unread:
-            warnings.warn(f"the plugin never read `{name}`", stacklevel=2)
-        arrays = {name: Tensor(tensor) for name, tensor in tensors}
-        return Output(arrays=arrays, values=dict(values), usage=Usage(**usage), log=log)
+        reply = self._call(request, controls.checked())
+        for name in reply["unread"] if request.argv is None else ():
+            warnings.warn(f"the plugin never read `{name}`", stacklevel=3)
+        return Output(
+            arrays={name: Tensor(tensor) for name, tensor in reply["tensors"]},
+            values=dict(reply["values"]),
+            usage=Usage(**reply["usage"]),
+            log=reply["log"],
+            stdout=reply["stdout"],
+        )
 
 
 class Instance(_Callable):
@@ -115,6 +149,25 @@ class Plugin(_Callable):
         super().__init__(runtime, partial(native.call, prepares=False))
         self._native = native
         self.sha256: str = native.sha256()
+
+    def run(
+        self,
+        argv: Iterable[object] = (),
+        *,
+        folders: Iterable[str | PathLike[str]] = (),
+        writable_folders: Iterable[str | PathLike[str]] = (),
+        timeout: float | None = None,
+        cancel: Event | None = None,
+    ) -> Output:
+        """Runs a program's `main`, with the words that follow its name. It sees only these folders.
+
+        An exit status other than 0 raises `Failed`.
+        """
+        if any(isinstance(it, str | PathLike) for it in (argv, folders, writable_folders)):
+            raise TypeError("`argv` and the folders are lists")
+        granted = [*((it, False) for it in folders), *((it, True) for it in writable_folders)]
+        request = CallRequest("main", argv=["program", *map(as_text, argv)], folders=granted)
+        return self._send(request, Controls(timeout, cancel))
 
     def instantiate(self) -> Instance:
         return Instance(self._runtime, self._native.instantiate())

@@ -51,6 +51,11 @@ def settings_of(policy: Mapping[str, object], prefix: str = "") -> list[tuple[st
     return settings
 
 
+def macros_of(define: Mapping[str, object] | None) -> list[str]:
+    pairs = (define or {}).items()
+    return [name if value is None else f"{name}={as_text(value)}" for name, value in pairs]
+
+
 class Runtime:
     """Loads plugins and launches kernels on one device, under one policy. Threads may share it.
 
@@ -101,11 +106,7 @@ class Runtime:
         `include`, `define` and `arch` are nvcc's `-I`, `-D` and `-arch`. `instances` are those of
         kernel templates to make, such as `scale<float, 4>`; a `Kernel` takes the same name.
         """
-        macros = [
-            name if value is None else f"{name}={as_text(value)}"
-            for name, value in (define or {}).items()
-        ]
-        request = CompileRequest(source, path, include, macros, arch, instances)
+        request = CompileRequest(source, path, include, macros_of(define), arch, instances)
         return self._native.compile_cuda(request)
 
     def launch(

@@ -1,18 +1,17 @@
 //! A build, from sources to a plugin.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use rayon::prelude::*;
-use warpcell_device::{Result, ensure, error};
+use warpcell_device::{Result, ensure};
 
 use crate::cache::CachedBuild;
-use crate::compile::{Language, Unit};
+use crate::compile::Unit;
 use crate::tools::scratch_folder;
-use crate::{Progress, Toolchain, link, lower};
+use crate::{Progress, Source, Toolchain, link, lower};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Standard {
     #[default]
     Cxx17,
@@ -35,19 +34,19 @@ pub struct Built {
     pub warnings: Vec<String>,
 }
 
-/// Whether a file's name says that it is C, C++ or CUDA C++.
-pub fn is_source(path: &Path) -> bool {
-    Language::of(path).is_some()
-}
-
 impl Toolchain {
     pub fn build(
         &self,
-        sources: &[PathBuf],
+        sources: &[Source],
         options: &Options,
         progress: Progress<'_>,
     ) -> Result<Built> {
-        let languages: Vec<_> = sources.iter().map(|it| check(it)).collect::<Result<_>>()?;
+        let languages: Vec<_> = sources.iter().map(Source::language).collect::<Result<_>>()?;
+        ensure!(
+            languages.iter().any(Option::is_some),
+            Usage,
+            "a program needs a .cu, .cpp or .c file"
+        );
         self.require(progress)?;
         let cached = CachedBuild::of(self, sources, options);
         if let Some(wasm) = cached.as_ref().and_then(CachedBuild::load) {
@@ -55,13 +54,16 @@ impl Toolchain {
         }
 
         let (scratch, began) = (scratch_folder()?, SystemTime::now());
-        let compile = |(index, (source, language)): (usize, (&PathBuf, Language))| {
-            progress(&format!("compiling {}", source.display()));
-            Unit { toolchain: self, options, source, scratch: scratch.path(), index }
-                .compile(language)
+        let files: Vec<_> =
+            sources.iter().map(|source| source.place(scratch.path())).collect::<Result<_>>()?;
+        let compile = |index: usize| {
+            let (language, name) = (languages[index]?, &sources[index].name);
+            progress(&format!("compiling {}", name.display()));
+            let (source, scratch) = (&files[index], scratch.path());
+            Some(Unit { toolchain: self, options, name, source, scratch, index }.compile(language))
         };
         let objects: Vec<_> =
-            sources.par_iter().zip(languages).enumerate().map(compile).collect::<Result<_>>()?;
+            (0..sources.len()).into_par_iter().filter_map(compile).collect::<Result<_>>()?;
         progress("linking");
         let linked = link::link(self, &objects, scratch.path())?;
         let wasm = lower::lower(&linked, &[self.folder(), scratch.path()])?;
@@ -74,14 +76,4 @@ impl Toolchain {
         warnings.dedup();
         Ok(Built { wasm, warnings })
     }
-}
-
-fn check(source: &Path) -> Result<Language> {
-    let name = source.display();
-    let language = Language::of(source)
-        .ok_or_else(|| error!(Usage, "{name} is not a .cu, .cpp, .cc, .cxx or .c file"))?;
-    let metadata =
-        fs::metadata(source).map_err(|cause| error!(NotFound, "cannot read {name}: {cause}"))?;
-    ensure!(metadata.is_file(), BadInput, "{name} is not a plain file");
-    Ok(language)
 }

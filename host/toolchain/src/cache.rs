@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use warpcell_device::{DiskCache, DiskCacheEntry};
 
-use crate::{Options, Toolchain, carried};
+use crate::{Options, Source, Toolchain, carried};
 
 /// Rises with each change to how a program is compiled, linked or lowered.
-const REVISION: &[u8] = b"program 1";
+const REVISION: &[u8] = b"program 2";
 
 pub(crate) struct CachedBuild(DiskCacheEntry<'static>);
 
@@ -27,10 +27,12 @@ fn digest(file: &Path) -> Option<[u8; 32]> {
 }
 
 impl CachedBuild {
-    pub fn of(toolchain: &Toolchain, sources: &[PathBuf], options: &Options) -> Option<Self> {
+    pub fn of(toolchain: &Toolchain, sources: &[Source], options: &Options) -> Option<Self> {
+        let names = Vec::from_iter(sources.iter().map(|it| (&it.name, it.text.is_some())));
         let command =
-            format!("{:?}", (env::current_dir().ok()?, &toolchain.runtime, sources, options));
+            format!("{:?}", (env::current_dir().ok()?, &toolchain.runtime, names, options));
         let mut key = vec![REVISION, command.as_bytes()];
+        key.extend(sources.iter().filter_map(|source| source.text.as_deref()));
         key.extend(carried::WIT.files().map(|file| file.contents()));
         Some(Self(DiskCache::shared()?.entry(&key)))
     }

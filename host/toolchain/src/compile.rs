@@ -8,6 +8,8 @@ use std::process::Command;
 use sha2::{Digest, Sha256};
 use warpcell_device::{Error, Result, error};
 
+use crate::functions::{self, Function};
+use crate::source::Language;
 use crate::tools::{file_error, run};
 use crate::{Options, Standard, Toolchain};
 
@@ -32,9 +34,11 @@ const FRONT_END_OPTIONS: &str = "--static-host-stub --device-hidden-visibility -
 const DEVICE_OPTIONS: &str =
     "-m64 --no-version-ident -ftz=0 -prec_div=1 -prec_sqrt=1 -fmad=1 -tused -generate-line-info";
 
+/// Reports need lines, and `call` needs types: also of a struct whose constructors no source defines.
+const DEBUG_OPTIONS: [&str; 3] = ["-g", "-Xclang", "-debug-info-kind=limited"];
+
 /// How the headers of libraries that are not offered begin, and what people call each library.
-const MISSING_LIBRARIES: [(&str, &str); 14] = [
-    ("nvtx", "NVTX"),
+const MISSING_LIBRARIES: [(&str, &str); 13] = [
     ("cublas", "cuBLAS"),
     ("cudnn", "cuDNN"),
     ("cufft", "cuFFT"),
@@ -50,35 +54,22 @@ const MISSING_LIBRARIES: [(&str, &str); 14] = [
     ("GL/", "OpenGL"),
 ];
 
-#[derive(Clone, Copy)]
-pub(crate) enum Language {
-    C,
-    Cxx,
-    Cuda,
-}
-
-impl Language {
-    pub fn of(path: &Path) -> Option<Self> {
-        match path.extension()?.to_ascii_lowercase().to_str()? {
-            "c" => Some(Self::C),
-            "cpp" | "cc" | "cxx" => Some(Self::Cxx),
-            "cu" => Some(Self::Cuda),
-            _ => None,
-        }
-    }
-}
-
 pub(crate) struct Object {
     pub file: PathBuf,
-    /// The source and its headers, but for the toolchain's.
+    /// The files that it was made from, but for the toolchain's and those that were given as text.
     pub read_files: Vec<PathBuf>,
     pub warnings: Vec<String>,
+    /// The host functions of C linkage that it defines.
+    pub functions: Vec<Function>,
 }
 
 /// One source of a build.
 pub(crate) struct Unit<'a> {
     pub toolchain: &'a Toolchain,
     pub options: &'a Options,
+    /// What messages call the source.
+    pub name: &'a Path,
+    /// Where its text lies.
     pub source: &'a Path,
     pub scratch: &'a Path,
     /// Its place among the sources, which keeps its files apart from theirs.
@@ -95,10 +86,22 @@ impl Unit<'_> {
         let mut warnings = said.map_err(name_missing_library)?;
         warnings.retain(|warning| !warning.is_empty());
         let mut read_files = self.read_files("host.d")?;
+        let mut functions = functions::defined_in(&self.read("o")?)?;
         if let Language::Cuda = language {
             read_files.extend(self.read_files("device.d")?);
+            // A kernel has a stub of its own name among the host's functions.
+            let ptx = self.read_text("ptx")?;
+            functions.retain(|function| !ptx.contains(&format!(".entry {}(", function.name)));
         }
-        Ok(Object { file: self.file("o"), read_files, warnings })
+        Ok(Object { file: self.file("o"), read_files, warnings, functions })
+    }
+
+    fn read(&self, ending: &str) -> Result<Vec<u8>> {
+        fs::read(self.file(ending)).map_err(file_error(&self.file(ending)))
+    }
+
+    fn read_text(&self, ending: &str) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.read(ending)?).into_owned())
     }
 
     fn file(&self, ending: &str) -> PathBuf {
@@ -126,6 +129,8 @@ impl Unit<'_> {
 
     /// Adds the source, and what it is read with. The names of the files that clang reads go to `listing`.
     fn reading_source(&self, mut clang: Command, listing: &str) -> Command {
+        // A text finds the headers that it would as a file.
+        clang.arg("-iquote").arg(Path::new(".").join(self.name.parent().unwrap_or(self.name)));
         for folder in &self.options.include_folders {
             clang.arg("-I").arg(folder);
         }
@@ -146,16 +151,18 @@ impl Unit<'_> {
             clang.arg("-isystem").arg(folder);
         }
         clang.args(["-D__linux__", "-D__unix__", "-D__NV_NO_HOST_COMPILER_CHECK=1"]);
+        // No profiler can attach to a program, and without one NVTX's calls do nothing.
+        clang.arg("-DNVTX_DISABLE");
     }
 
     fn compile_plain(&self, clang: Command) -> Result<Vec<String>> {
         let mut clang = self.reading_source(clang, "host.d");
-        Ok(vec![run(clang.args(["-gline-tables-only", "-c", "-o"]).arg(self.file("o")))?])
+        Ok(vec![run(clang.args(DEBUG_OPTIONS).args(["-c", "-o"]).arg(self.file("o")))?])
     }
 
     fn compile_cuda(&self) -> Result<Vec<String>> {
         // Both passes put this in the names of static kernels. Giving it to them lets them run side by side.
-        let digest = Sha256::digest(self.source.as_os_str().as_encoded_bytes());
+        let digest = Sha256::digest(self.name.as_os_str().as_encoded_bytes());
         self.write("id", &format!("_{}_{}_cu", hex::encode(&digest[..4]), self.index))?;
         let (host, device) = rayon::join(|| self.split_off_host_code(), || self.compile_kernels());
         let warnings = vec![host?, device?];
@@ -169,7 +176,7 @@ impl Unit<'_> {
         let mut clang = self.cxx_compiler();
         self.add_cuda_headers(&mut clang);
         clang.args(self.architecture_macros(true));
-        clang.args(["-D__NV_LEGACY_LAUNCH", "-D__HORIZON__", "-w", "-gline-tables-only", "-c"]);
+        clang.args(["-D__NV_LEGACY_LAUNCH", "-D__HORIZON__", "-w", "-c"]).args(DEBUG_OPTIONS);
         run(clang.arg(self.file("host.cpp")).arg("-o").arg(self.file("o")))?;
         Ok(warnings)
     }
@@ -203,8 +210,8 @@ impl Unit<'_> {
         let mut command = Command::new(self.toolchain.tools.cuda.join(program));
         command.arg(format!("--{}", self.standard())).args(FRONT_END_OPTIONS.split_whitespace());
         command.env("NVVMIR_LIBRARY_DIR", self.toolchain.tools.cuda.join("nvvm/libdevice"));
-        command.arg("--orig_src_file_name").arg(self.source);
-        command.arg("--orig_src_path_name").arg(self.source);
+        command.arg("--orig_src_file_name").arg(self.name);
+        command.arg("--orig_src_path_name").arg(self.name);
         command.arg("--module_id_file_name").arg(self.file("id"));
         command.arg("--stub_file_name").arg(self.file("stub.c"));
         // The input must come after every option.
@@ -229,13 +236,18 @@ impl Unit<'_> {
         ] {
             options.extend([option.into(), self.file(ending).into()]);
         }
-        self.front_end("nvvm/bin/cicc", "device", options)
+        let warnings = self.front_end("nvvm/bin/cicc", "device", options)?;
+        // The compiler makes the names of files whole. The user knows them as they were given.
+        let here = format!("\"{}/", std::env::current_dir().unwrap_or_default().display());
+        self.write("ptx", &self.read_text("ptx")?.replace(&here, "\""))?;
+        Ok(warnings)
     }
 
     fn read_files(&self, listing: &str) -> Result<Vec<PathBuf>> {
-        let rule = fs::read(self.file(listing)).map_err(file_error(&self.file(listing)))?;
-        let mut files = prerequisites(&String::from_utf8_lossy(&rule));
-        files.retain(|file| !file.starts_with(self.toolchain.folder()));
+        let mut files = prerequisites(&self.read_text(listing)?);
+        files.retain(|file| {
+            !file.starts_with(self.toolchain.folder()) && !file.starts_with(self.scratch)
+        });
         Ok(files)
     }
 }

@@ -8,18 +8,21 @@ mod build;
 mod cache;
 mod carried;
 mod compile;
+mod functions;
 mod link;
 mod lower;
 mod packages;
 mod runtime;
 mod setup;
+mod source;
 mod system;
 mod tools;
 
-pub use crate::build::{Built, Options, Standard, is_source};
+pub use crate::build::{Built, Options, Standard};
 pub use crate::lower::is_program;
 pub use crate::packages::PACKAGES;
 pub use crate::setup::Toolchain;
+pub use crate::source::{Source, is_source};
 
 /// Is told what is being done, from any thread.
 pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);

@@ -8,7 +8,7 @@ use warpcell_device::{Error, Result, error};
 
 use crate::compile::Object;
 use crate::tools::{file_error, run};
-use crate::{Toolchain, lower, runtime, system};
+use crate::{Toolchain, functions, lower, runtime, system};
 
 /// As a Linux process has. It lies first in memory, so an overflow runs into the null page and is a fault.
 const STACK_BYTES: u32 = 8 << 20;
@@ -21,6 +21,10 @@ pub(crate) fn link(toolchain: &Toolchain, objects: &[Object], scratch: &Path) ->
     linker.args(lower::NEEDED_SYMBOLS.map(|symbol| format!("--export={symbol}")));
     linker.arg(format!("--export-if-defined={}", lower::SHARES_MEMORY));
     linker.args(objects.iter().map(|object| &object.file));
+    let functions = Vec::from_iter(objects.iter().flat_map(|object| &object.functions));
+    if !functions.is_empty() {
+        linker.arg(functions::compile_table(toolchain, &functions, scratch)?);
+    }
     linker.arg(toolchain.runtime.join(runtime::LIBRARY));
     linker.args(system::LIBRARIES.map(|library| toolchain.system.join(library)));
     run(linker.arg("-o").arg(&module)).map_err(explain)?;

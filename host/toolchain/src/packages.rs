@@ -22,6 +22,8 @@ pub const PACKAGES: &[&str] = &[
     "nvidia-cuda-cccl==13.0.85",
     // For the generators that kernels use, which are all in its headers.
     "nvidia-curand==10.4.0.35",
+    // Its annotations are all in its headers too.
+    "nvidia-nvtx==13.0.85",
 ];
 
 /// Fetches with pip, which knows the user's index, proxy and certificates.

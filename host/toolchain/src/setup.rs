@@ -73,7 +73,7 @@ impl Toolchain {
     }
 
     /// A build never fetches. It does compile the libraries, which a new release may have changed.
-    pub(crate) fn require(&self, progress: Progress<'_>) -> Result<()> {
+    pub fn require(&self, progress: Progress<'_>) -> Result<()> {
         ensure!(
             self.is_set_up(),
             NoCompiler,

@@ -72,6 +72,7 @@ impl Harness {
             memory: journal.samples,
             warnings: journal.warnings,
             mismatch: None,
+            stdout: Vec::new(),
         }
     }
 }
@@ -94,6 +95,8 @@ pub struct Observed<T> {
     pub warnings: Vec<String>,
     /// For a job that failed its [grading](crate::Job::expect) by value, the worst element.
     pub mismatch: Option<Mismatch>,
+    /// What a job's program printed, if that was [kept](crate::Job::keep_stdout).
+    pub stdout: Vec<u8>,
     pub(crate) counts: BTreeMap<&'static str, u64>,
     pub(crate) peaks: BTreeMap<&'static str, u64>,
 }
@@ -101,12 +104,13 @@ pub struct Observed<T> {
 impl<T> Observed<T> {
     /// The result of work that nobody watched.
     pub(crate) fn unobserved(result: Result<T>) -> Self {
-        let (operations, pages, memory, warnings, counts, peaks) = Default::default();
-        Self { result, operations, pages, memory, warnings, mismatch: None, counts, peaks }
+        let (operations, pages, memory, warnings, stdout, counts, peaks) = Default::default();
+        Self { result, operations, pages, memory, warnings, mismatch: None, stdout, counts, peaks }
     }
 
     pub(crate) fn map<U>(self, change: impl FnOnce(T) -> U) -> Observed<U> {
-        let Self { result, operations, pages, memory, warnings, mismatch, counts, peaks } = self;
+        let Self { result, operations, pages, memory, warnings, mismatch, stdout, counts, peaks } =
+            self;
         Observed {
             result: result.map(change),
             operations,
@@ -114,6 +118,7 @@ impl<T> Observed<T> {
             memory,
             warnings,
             mismatch,
+            stdout,
             counts,
             peaks,
         }

@@ -141,7 +141,11 @@ impl Instance {
             }
             Some(name) => self.entries.iter().find(|known| *known == name).ok_or_else(|| {
                 let hint = choices(name, self.entries.iter().map(String::as_str));
-                error!(NotFound, "the plugin has no entry {}; {hint}", quoted(name))
+                let what = match call.arguments {
+                    Some(_) => "the program has no `extern \"C\"` host function",
+                    None => "the plugin has no entry",
+                };
+                error!(NotFound, "{what} {}; {hint}", quoted(name))
             })?,
         };
         let span = tracing::info_span!(

@@ -4,26 +4,16 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpcell_core::{Argument, Event, Scope, Work, quoted};
-use warpcell_device::{EventFlags, Geometry, Kind, Result, ensure};
+use warpcell_core::{Event, Scope, Work};
+use warpcell_device::{EventFlags, Geometry, Result, ensure};
 
 use crate::call::loans::{self, Loans};
-use crate::call::{Controls, control_methods};
-use crate::data::{DeviceArray, byte_size};
-use crate::{Array, DType, Output, Spread, Tensor, Usage};
+use crate::call::{Controls, Placed, Source, control_methods};
+use crate::{Argument, Array, DType, Output, Spread, Tensor, Usage};
 
 /// Launches that are queued before the first of them is timed.
 const TIMED_IN_FLIGHT: usize = 64;
 const PROGRESS_REPORTS: u32 = 100;
-
-#[derive(Clone, Debug)]
-pub(crate) enum Source {
-    Bytes(Vec<u8>),
-    In(String, Array),
-    InOut(String, Array),
-    Out(String, DType, Vec<u64>),
-    Lent { name: String, tensor: Tensor, writable: bool },
-}
 
 /// A kernel with its geometry and one argument for each parameter, in order. An array's name
 /// appears in fault reports and in the result.
@@ -77,37 +67,39 @@ impl Launch {
 
     /// Adds a scalar or a struct, little-endian. A null pointer is eight zeros.
     pub fn bytes(self, bytes: &[u8]) -> Self {
-        self.with(Source::Bytes(bytes.to_vec()))
+        self.with(Argument::bytes(bytes))
     }
 
     /// Adds a pointer to an array that the kernel may only read.
     pub fn input(self, name: impl Into<String>, array: Array) -> Self {
-        self.with(Source::In(name.into(), array))
+        self.with(Argument::input(name, array))
     }
 
     /// Adds a pointer to an array that is given back afterwards.
     pub fn inout(self, name: impl Into<String>, array: Array) -> Self {
-        self.with(Source::InOut(name.into(), array))
+        self.with(Argument::inout(name, array))
     }
 
     /// Adds a pointer to an array of zeros that is given back afterwards.
     pub fn output(self, name: impl Into<String>, dtype: DType, shape: &[u64]) -> Self {
-        self.with(Source::Out(name.into(), dtype, shape.to_vec()))
+        self.with(Argument::output(name, dtype, shape))
     }
 
     /// Adds a pointer to a tensor that the kernel may only read.
     pub fn lend(self, name: impl Into<String>, tensor: &Tensor) -> Self {
-        self.with(Source::Lent { name: name.into(), tensor: tensor.clone(), writable: false })
+        self.with(Argument::lend(name, tensor))
     }
 
     /// Adds a pointer to a tensor that it may write too.
     pub fn lend_mut(self, name: impl Into<String>, tensor: &Tensor) -> Self {
-        self.with(Source::Lent { name: name.into(), tensor: tensor.clone(), writable: true })
+        self.with(Argument::lend_mut(name, tensor))
     }
 
     control_methods!();
 
-    fn with(mut self, source: Source) -> Self {
+    /// Adds any argument.
+    #[doc(hidden)]
+    pub fn with(mut self, Argument(source): Argument) -> Self {
         self.sources.push(source);
         self
     }
@@ -131,13 +123,16 @@ impl Launch {
         self.controls.stream.iter().try_for_each(|stream| stream.fork(scope))?;
         let mut loans = Loans::default();
         // Each source is let go once the device has it, since an input can be large.
-        let placed = self.sources.drain(..).map(|source| place(scope, &mut loans, source));
+        let poisons = self.controls.poisons_outputs;
+        let placed = self.sources.drain(..).map(|source| source.place(scope, &mut loans, poisons));
         let placed: Vec<Placed> = placed.collect::<Result<_>>()?;
-        let arguments: Vec<Argument<'_>> = placed
+        let arguments: Vec<_> = placed
             .iter()
             .map(|placed| match placed {
-                Placed::Bytes(bytes) => Argument::Bytes(bytes),
-                Placed::Array(_, array) | Placed::Lent(array) => Argument::View(&array.buffer),
+                Placed::Bytes(bytes) => warpcell_core::Argument::Bytes(bytes),
+                Placed::Array(_, array) | Placed::Lent(array) => {
+                    warpcell_core::Argument::View(&array.buffer)
+                }
             })
             .collect();
         let work = Work::launch(scope, &kernel, self.geometry, &arguments)?;
@@ -168,40 +163,6 @@ impl Launch {
             ..Output::default()
         }))
     }
-}
-
-/// An argument whose array, if it has one, is on the device.
-enum Placed {
-    Bytes(Vec<u8>),
-    Array(String, DeviceArray),
-    Lent(DeviceArray),
-}
-
-fn place(scope: &mut Scope, loans: &mut Loans, source: Source) -> Result<Placed> {
-    let (array, name) = match source {
-        Source::Bytes(bytes) => return Ok(Placed::Bytes(bytes)),
-        Source::Lent { name, tensor, writable } => {
-            return loans
-                .add(scope, &name, &tensor, writable)
-                .map(Placed::Lent)
-                .map_err(|error| error.context(quoted(&name)));
-        }
-        Source::InOut(name, array) => (DeviceArray::upload(scope, &name, &array), name),
-        Source::In(name, array) => {
-            let read_only =
-                |array: DeviceArray| Ok(DeviceArray { buffer: array.buffer.read_only()?, ..array });
-            (DeviceArray::upload(scope, &name, &array).and_then(read_only), name)
-        }
-        Source::Out(name, dtype, shape) => {
-            let size = byte_size(dtype, &shape);
-            let buffer =
-                size.and_then(|size| scope.allocate(&scope.main_stream(), Kind::Device, size));
-            let buffer = buffer.inspect(|buffer| buffer.set_label(&name));
-            (buffer.map(|buffer| DeviceArray { buffer, dtype, shape }), name)
-        }
-    };
-    let array = array.map_err(|error| error.context(quoted(&name)))?;
-    Ok(Placed::Array(name, array))
 }
 
 /// Runs the work `repeat` times, each between two events, and gives the median and the sum.

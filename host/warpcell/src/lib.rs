@@ -38,11 +38,12 @@ mod objects;
 mod offer;
 mod plugin;
 mod policy;
+mod program;
 mod runtime;
 mod wasm;
 mod worker;
 
-pub use call::{Call, Output, Pending, Spread, Timing};
+pub use call::{Argument, Call, Output, Pending, Spread, Timing};
 pub use check::Checked;
 pub use cuda::CudaOptions;
 pub use data::{Array, DType, Element, Place, Tensor, Value};
@@ -62,6 +63,7 @@ pub use objects::{
 pub use offer::Offer;
 pub use plugin::Plugin;
 pub use policy::{Policy, parse_duration, parse_size};
+pub use program::{Built, Sources, set_up_toolchain};
 pub use runtime::Runtime;
 pub use warpcell_core::{BufferPages, MemorySample, Operation, Parameter, Request, Usage};
 pub use warpcell_device::{Cancel, PageCounts, Status};

@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::process::Run;
+use crate::programs;
 use crate::project::Project;
 
 pub const HOW_TO_GET_TOOLS: &str = "pip install --upgrade pip && pip install --group dev";
@@ -33,7 +34,7 @@ pub fn test(project: &Project) -> Result<()> {
     }
     let (wheel, site) = (build_wheel(project)?, project.fresh_folder("python")?);
     Command::new("python3").args(["-m", "zipfile", "--extract"]).args([&wheel, &site]).run()?;
-    Command::new("python3")
+    programs::use_toolchain(project, &mut Command::new("python3"))
         .current_dir(&project.root)
         .env("PYTHONPATH", site)
         .env("WARPCELL_PLUGINS", project.target.join("plugins"))

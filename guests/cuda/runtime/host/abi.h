@@ -17,7 +17,7 @@ inline Word word(const void* pointer) { return static_cast<Word>(reinterpret_cas
 
 // Where the host leaves a result of more than one word.
 struct Reply {
-    alignas(8) unsigned char bytes[16];
+    alignas(8) unsigned char bytes[24];
 
     // Whether a `result` is an error, or an `option` has a value.
     bool is_second_case() const { return bytes[0] != 0; }

@@ -1,22 +1,29 @@
 // The functions of the WIT that the runtime uses, flattened by the canonical ABI. A last parameter `reply` points to a
 // `Reply`. The host checks each signature against the WIT when it loads a program.
 #pragma once
+#include <optional>
+
 #include "host/abi.h"
 
 #define FROM(interface, name) __attribute__((import_module("warpcell:gpu/" interface "@1.1.0"), import_name(name)))
 
 namespace warpcell::host {
 
+FROM("errors", "[static]error.failed") Word failed_error(Word message, Word length);
+FROM("errors", "[static]error.bad-input") Word bad_input_error(Word message, Word length);
 FROM("errors", "[method]error.code") void error_code(Word error, Word reply);
 FROM("errors", "[method]error.message") void error_message(Word error, Word reply);
 FROM("errors", "[resource-drop]error") void drop_error(Word error);
 
 FROM("call", "param") void param(Word name, Word length, Word reply);
+FROM("call", "input") void input(Word name, Word length, Word reply);
+FROM("call", "set-value") void set_value(Word name, Word length, Word which, uint64_t bits, Word text_length, Word reply);
 
 FROM("device", "description") void device_description(Word reply);
 FROM("device", "has") Word device_has(Word name, Word length);
 FROM("device", "attribute") void device_attribute(Word name, Word length, Word reply);
 
+FROM("memory", "[method]buffer.size") uint64_t buffer_size(Word buffer);
 FROM("memory", "[method]buffer.set-label") void set_label(Word buffer, Word label, Word length);
 FROM("memory", "[method]buffer.view") void view(Word buffer, uint64_t offset, uint64_t size, Word reply);
 FROM("memory", "[method]buffer.free") void free_buffer(Word buffer, Word reply);
@@ -110,6 +117,14 @@ using Stream = Owned<drop_stream>;
 
 // The most bytes that one call moves.
 constexpr size_t MAX_TRANSFER = 64 << 20;
+
+// The host's pieces of a download are this large. One comes through pinned memory with no copy on the way.
+constexpr size_t DOWNLOAD_PIECE = 8 << 20;
+
+inline std::optional<std::string> param_text(std::string_view name) {
+    Reply reply = ask(param, word(name.data()), name.size());
+    return reply.is_second_case() ? std::optional(reply.take<std::string>(4)) : std::nullopt;
+}
 
 inline bool has(std::string_view capability) { return device_has(word(capability.data()), capability.size()); }
 

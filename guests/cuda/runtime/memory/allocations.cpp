@@ -50,7 +50,8 @@ host::Buffer Allocation::view(uintptr_t start, size_t length) const {
 
 Allocation& allocate(Kind kind, size_t size, const char* function) {
     auto import = kind == Kind::PINNED ? host::alloc_pinned : kind == Kind::MANAGED ? host::alloc_managed : host::alloc_scratch;
-    host::Buffer buffer(host::attempt(import, service_stream(), size));
+    // With a byte to spare, a pointer to the end of one allocation is not taken for one to the next.
+    host::Buffer buffer(host::attempt(import, service_stream(), std::max(size, size + 1)));
     std::string label = format("%s at %s", function, Site{}.text().c_str());
     host::set_label(buffer, host::word(label.data()), label.size());
     host::attempt(host::synchronize_stream, service_stream());
@@ -58,13 +59,14 @@ Allocation& allocate(Kind kind, size_t size, const char* function) {
 }
 
 Allocation& adopt(Kind kind, host::Buffer buffer, size_t size, std::string label) {
-    auto address = host::attempt<8>(host::expose, host::Word{buffer}).at<uintptr_t>(8);
+    host::Buffer exposed(host::attempt(host::view, host::Word{buffer}, uint64_t{0}, size));
+    auto address = host::attempt<8>(host::expose, host::Word{exposed}).at<uintptr_t>(8);
     return live()[address] = Allocation{kind, std::move(buffer), address, size, std::move(label)};
 }
 
 void release(Allocation& allocation) {
     flush_shared_memory();
-    if (allocation.kind != Kind::VARIABLE && allocation.kind != Kind::MANAGED_VARIABLE) {
+    if (allocation.kind == Kind::DEVICE || allocation.kind == Kind::PINNED || allocation.kind == Kind::MANAGED) {
         host::attempt(host::free_buffer, host::Word{allocation.buffer});
     }
     freed().push_front({allocation.address, allocation.size, allocation.label});
@@ -117,7 +119,7 @@ std::string whereabouts(uintptr_t address) {
 
 bool was_freed(uintptr_t address) { return !allocation_at(address) && freed_at(address); }
 
-void list_leaks() {
+void list_leaks(const char* fate) {
     struct Leak {
         size_t count, bytes;
     };
@@ -129,7 +131,7 @@ void list_leaks() {
     }
     size_t listed = 0;
     for (const auto& [site, leak] : by_site) {
-        std::string text = format("leak: %zu bytes in %zu allocation%s never freed", leak.bytes, leak.count, leak.count == 1 ? "" : "s");
+        std::string text = format("leak: %zu bytes in %zu allocation%s %s", leak.bytes, leak.count, leak.count == 1 ? "" : "s", fate);
         bool is_last = ++listed == MAX_LEAKS_LISTED && listed < by_site.size();
         warn(0, is_last ? text + format(", and more from %zu other lines", by_site.size() - listed) : text, {site});
         if (is_last) break;

@@ -6,7 +6,8 @@
 
 namespace warpcell {
 
-enum class Kind { DEVICE, PINNED, MANAGED, VARIABLE, MANAGED_VARIABLE };
+// An `ARGUMENT` is an array that a host function's caller gives it.
+enum class Kind { DEVICE, PINNED, MANAGED, VARIABLE, MANAGED_VARIABLE, ARGUMENT };
 
 struct Allocation {
     Kind kind;
@@ -22,7 +23,7 @@ struct Allocation {
     // For a pool's memory or a graph's: does its books when the program frees it, and says whether the memory stays.
     std::function<bool()> on_free;
 
-    bool is_shared_with_host() const { return kind != Kind::DEVICE && kind != Kind::VARIABLE; }
+    bool is_shared_with_host() const { return kind == Kind::PINNED || kind == Kind::MANAGED || kind == Kind::MANAGED_VARIABLE; }
     void* pointer() const { return reinterpret_cast<void*>(address); }
     host::Buffer view(uintptr_t start, size_t length) const;
 };
@@ -51,6 +52,7 @@ Allocation& allocation_to_free(const void* start);
 std::string whereabouts(uintptr_t address);
 bool was_freed(uintptr_t address);
 
-void list_leaks();
+// `fate` says what became of them, such as "never freed".
+void list_leaks(const char* fate);
 
 }  // namespace warpcell

@@ -45,9 +45,9 @@ void upload(Queue& queue, host::Word target, size_t offset, const char* source, 
 }
 
 void download(Queue& queue, char* target, host::Word source, size_t offset, size_t size) {
-    for (size_t done = 0; done < size; done += host::MAX_TRANSFER) {
+    for (size_t done = 0; done < size; done += host::DOWNLOAD_PIECE) {
         host::Landing landing(target + done);
-        host::attempt(host::download, host::Word{queue.stream}, source, offset + done, std::min(size - done, host::MAX_TRANSFER));
+        host::attempt(host::download, host::Word{queue.stream}, source, offset + done, std::min(size - done, host::DOWNLOAD_PIECE));
     }
     see_finished_work();
 }

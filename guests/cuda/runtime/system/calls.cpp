@@ -43,7 +43,7 @@ long fill_randomly(char* bytes, size_t size) {
 
 long exit_program(long status) {
     flush_shared_memory();
-    if (status == 0) list_leaks();
+    if (status == 0) list_leaks("never freed");
     host::exit(status & 0xff);
     __builtin_trap();
 }

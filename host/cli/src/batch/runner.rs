@@ -2,7 +2,7 @@
 
 use parking_lot::RwLock;
 use warpcell::Worker;
-use warpcell_jobs::job::Task;
+use warpcell_jobs::job::{KernelLaunch, ProgramRun, Task};
 use warpcell_jobs::{Disk, Judge, Limits, Result, Ticket, Verdict};
 
 use super::feed::Feed;
@@ -40,11 +40,15 @@ impl Runner<'_> {
 
     fn run(&mut self, mut ticket: Ticket) -> Verdict {
         let is_timed = ticket.job.as_ref().is_ok_and(|job| job.grading.timed_runs.is_some());
-        if let Ok(Task::Launch(launch)) = ticket.job.as_mut().map(|job| &mut job.task) {
+        if let Ok(
+            Task::Launch(KernelLaunch { include, define, arch, .. })
+            | Task::Program(ProgramRun { include, define, arch, .. }),
+        ) = ticket.job.as_mut().map(|job| &mut job.task)
+        {
             // In each of these, the job's own word wins.
-            launch.include.extend_from_slice(&self.compiler.include);
-            launch.define.splice(..0, self.compiler.define.clone());
-            launch.arch = launch.arch.take().or_else(|| self.compiler.arch.clone());
+            include.extend_from_slice(&self.compiler.include);
+            define.splice(..0, self.compiler.define.clone());
+            *arch = arch.take().or_else(|| self.compiler.arch.clone());
         }
         self.judge.judge(ticket, &mut Disk::new(self.limits, self.judge.cancel.clone()), |job| {
             let _alone = is_timed.then(|| self.turns.write());

@@ -1,29 +1,25 @@
 //! `warpcell setup` and `warpcell build`: the CUDA C++ toolchain, and the programs that it makes.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 
+use warpcell::{Policy, Sources};
 use warpcell_jobs::Result;
 use warpcell_jobs::data::Destination;
-use warpcell_toolchain::{Options, Standard, Toolchain};
+use warpcell_jobs::job::ProgramRun;
 
 use crate::invocation::Invocation;
-use crate::options::{BuildArguments, CompilerArguments, CxxStandard, ProgramArguments};
+use crate::options::{BuildArguments, Isolation};
 use crate::report::Report;
 
-/// The oldest architecture that has bf16 and `cp.async`. Newer GPUs run its PTX too.
-const DEFAULT_ARCHITECTURE: &str = "sm_80";
-
 pub fn setup(invocation: &Invocation) -> Result<Report> {
-    let toolchain = Toolchain::locate().map_err(warpcell::Error::from)?;
     invocation.console.begin_progress();
-    let done = toolchain.set_up(&|step| {
+    let done = warpcell::set_up_toolchain(|step| {
         invocation.console.stage(step);
         invocation.console.note(step);
     });
     // A signal ends the tools too, and their failure is then not the cause.
     invocation.check_signal()?;
-    done.map_err(warpcell::Error::from)?;
-    let folder = toolchain.folder().display().to_string();
+    let folder = done?.display().to_string();
     let summary = [format!("the CUDA C++ toolchain is ready, in {folder}")];
     Ok(Report::default().summary(summary).field("folder", folder))
 }
@@ -35,7 +31,8 @@ pub fn build(arguments: &BuildArguments, invocation: &Invocation) -> Result<Repo
         return Err(warpcell_jobs::Failure::usage(format!("-o {name} would overwrite a source")));
     }
     invocation.console.begin_progress();
-    let wasm = compile(&arguments.sources, &arguments.program, invocation)?;
+    let program = arguments.program.for_files(&arguments.sources);
+    let wasm = compile(&program, &invocation.policy()?, invocation)?;
     invocation.save(&destination, &|out| out.write_all(&wasm))?;
     let file = arguments.output.display().to_string();
     Ok(Report::default().summary([format!("wrote {file}")]).field("file", file))
@@ -43,27 +40,19 @@ pub fn build(arguments: &BuildArguments, invocation: &Invocation) -> Result<Repo
 
 /// Builds a program, and shows the compilers' warnings.
 pub fn compile(
-    sources: &[PathBuf],
-    arguments: &ProgramArguments,
+    program: &ProgramRun,
+    policy: &Policy,
     invocation: &Invocation,
-) -> Result<Vec<u8>> {
-    let CompilerArguments { include, define, arch } = arguments.compiler.clone();
-    let architecture = arch.as_deref().unwrap_or(DEFAULT_ARCHITECTURE);
-    // This refuses a name that is no architecture's.
-    let _checked = warpcell::CudaOptions::new().architecture(architecture)?;
-    let options = Options {
-        include_folders: include,
-        macros: define,
-        architecture: architecture.rsplit('_').next().unwrap_or_default().into(),
-        standard: match arguments.std {
-            None | Some(CxxStandard::Cxx17) => Standard::Cxx17,
-            Some(CxxStandard::Cxx20) => Standard::Cxx20,
-        },
+) -> Result<Arc<[u8]>> {
+    let sources = program.files().iter().fold(program.empty_sources()?, Sources::file);
+    let built = if invocation.options.isolate == Some(Isolation::Process) {
+        invocation.stage(&format!("building {}", program.name()))?;
+        sources.build_isolated(&invocation.worker_command, policy, &invocation.cancel)
+    } else {
+        sources.build_with_progress(&|step| invocation.console.stage(step))
     };
-    let built = Toolchain::locate()
-        .and_then(|it| it.build(sources, &options, &|step| invocation.console.stage(step)));
     invocation.check_signal()?;
-    let built = built.map_err(warpcell::Error::from)?;
+    let built = built?;
     let lines = built.warnings.iter().flat_map(|warning| warning.lines());
     lines.filter(|line| !line.is_empty()).for_each(|line| invocation.console.note(line));
     Ok(built.wasm)

@@ -63,7 +63,7 @@ pub fn execute(invocation: &Invocation) -> Result<Report> {
     }
     let lacking = Language::value_variants()
         .iter()
-        .map(|language| toolchains::of(*language))
+        .filter_map(|language| toolchains::of(*language))
         .filter(|it| !it.is_present());
     missing.extend(lacking.map(|it| [it.name, it.purpose, it.remedy].map(str::to_owned)));
     lines.extend([

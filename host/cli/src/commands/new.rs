@@ -1,4 +1,4 @@
-//! `warpcell new`: writes a plugin's project, with a copy of the SDK so that it needs no registry of ours.
+//! `warpcell new`: writes a project. A plugin's has a copy of the SDK, so that it needs no registry of ours.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 use warpcell_jobs::{Failure, Result};
+use warpcell_toolchain::Toolchain;
 use wit_bindgen_core::Files;
 use wit_bindgen_core::wit_parser::{Resolve, SourceMap};
 
@@ -16,6 +17,7 @@ use crate::toolchains;
 static RUST: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates/rust");
 static C: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates/c");
 static PYTHON: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates/python");
+static CUDA: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates/cuda");
 static WIT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried/wit");
 static SDK: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried/sdk");
 static SDK_MACROS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried/sdk-macros");
@@ -68,7 +70,12 @@ impl Project {
         }
     }
 
-    fn write(&self, root: &Path) -> io::Result<()> {
+    fn write(&self, root: &Path) -> Result<()> {
+        self.try_write(root)
+            .map_err(|error| Failure::unusable_path("write a project in", root, &error))
+    }
+
+    fn try_write(&self, root: &Path) -> io::Result<()> {
         fs::create_dir_all(root)?;
         if fs::read_dir(root)?.flatten().any(|entry| entry.file_name() != ".git") {
             return Err(io::Error::other("the folder is not empty"));
@@ -84,6 +91,7 @@ impl Project {
 pub fn execute(NewArguments { folder, lang, .. }: &NewArguments) -> Result<Report> {
     let mut project = Project::default();
     let layout = match lang {
+        Language::Cuda => return write_program(folder),
         Language::Rust => {
             let name = crate_name(folder);
             project.add_all("", &RUST);
@@ -119,7 +127,7 @@ pub fn execute(NewArguments { folder, lang, .. }: &NewArguments) -> Result<Repor
         project.add(format!("{kernels}{name}"), include_str!("../../templates/kernel.cu"));
     }
     project.add(format!("{kernels}kernel.ptx"), include_str!("../../templates/kernel.ptx"));
-    let toolchain = toolchains::of(*lang);
+    let toolchain = toolchains::of(*lang).expect("each language of plugins has a toolchain");
     let needs = format!(
         "Building needs {}: `{}`. A changed kernel needs `nvcc`, or the NVRTC that `warpcell info` looks for.",
         toolchain.name, toolchain.remedy
@@ -133,9 +141,7 @@ pub fn execute(NewArguments { folder, lang, .. }: &NewArguments) -> Result<Repor
     ];
     project.add("README.md", include_str!("../../templates/README.md"));
     project.fill_in("README.md", &blanks);
-    project
-        .write(folder)
-        .map_err(|error| Failure::unusable_path("write a project in", folder, &error))?;
+    project.write(folder)?;
 
     let missing = (!toolchain.is_present())
         .then(|| format!("warning: building needs {}: {}", toolchain.name, toolchain.remedy));
@@ -144,6 +150,25 @@ pub fn execute(NewArguments { folder, lang, .. }: &NewArguments) -> Result<Repor
     Ok(Report::default()
         .field("build", build)
         .field("plugin", wasm)
+        .lines(commands)
+        .summary(missing))
+}
+
+fn write_program(folder: &Path) -> Result<Report> {
+    const BUILD: &str = "warpcell build main.cu squares.cu -o program.wasm";
+    let mut project = Project::default();
+    project.add_all("", &CUDA);
+    project.write(folder)?;
+    let is_set_up = Toolchain::locate().is_ok_and(|toolchain| toolchain.is_set_up());
+    let missing =
+        (!is_set_up).then(|| "warning: building needs the toolchain: warpcell setup".to_owned());
+    let commands = vec![
+        format!("cd {}", folder.display()),
+        "warpcell run main.cu squares.cu --sanitize".into(),
+    ];
+    Ok(Report::default()
+        .field("build", BUILD)
+        .field("plugin", "program.wasm")
         .lines(commands)
         .summary(missing))
 }

@@ -1,4 +1,4 @@
-//! `warpcell run` and `warpcell launch`: one job, and all that is seen of it.
+//! `warpcell run` and `launch`, and what `call` shares with them: one job, and all that is seen of it.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -6,32 +6,26 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use warpcell::{Output, Policy};
 use warpcell_jobs::data::{Contents, DataFile, OutputFiles};
-use warpcell_jobs::job::{Hooks, KernelLaunch, Param, PluginCall, Task};
-use warpcell_jobs::verdict::Results;
+use warpcell_jobs::job::{Arguments, Hooks, KernelLaunch, Param, PluginCall, ProgramRun, Task};
+use warpcell_jobs::verdict::{ProgramEnd, Results};
 use warpcell_jobs::{Failure, Job, Limits, Result, json};
 
-use super::{build, program};
+use super::program;
 use crate::invocation::Invocation;
 use crate::observation::{self, Observation};
 use crate::options::{Assignment, LaunchArguments, RunArguments};
+use crate::program_output::ProgramOutput;
 use crate::report::{Report, write_line};
 
 pub fn run(arguments: &RunArguments, invocation: &Invocation) -> Result<Report> {
     invocation.console.begin_progress();
     if arguments.files.iter().any(|file| warpcell_toolchain::is_source(file)) {
-        program::check_options(arguments)?;
-        let (policy, observation) = (invocation.policy()?, Observation::prepare(invocation, [])?);
-        let wasm = build::compile(&arguments.files, &arguments.program, invocation)?;
-        return program::run(&wasm, policy, observation, arguments, invocation);
+        return program::execute(program::main_of(arguments)?, invocation.policy()?, invocation);
     }
     let [plugin] = &arguments.files[..] else {
         return Err(Failure::usage("give one plugin; a program's arguments come after `--`"));
     };
-    if arguments.program.are_given() {
-        return Err(Failure::usage(
-            "-I, -D, --arch and --std need sources; a plugin is built already",
-        ));
-    }
+    arguments.program.check_none_given()?;
     let call = PluginCall {
         plugin: plugin.clone(),
         entry: arguments.entry.clone(),
@@ -40,11 +34,11 @@ pub fn run(arguments: &RunArguments, invocation: &Invocation) -> Result<Report> 
         outputs: by_name("--output", &arguments.outputs, |text| DataFile::from(text))?,
     };
     let job = Job::new(Task::Call(call));
-    let read = Read::of(&job, invocation)?;
+    let read = Read::of(&job, invocation.policy()?, invocation)?;
     let wasm = read.contents[0].array.bytes();
     if warpcell_toolchain::is_program(wasm) {
-        program::check_options(arguments)?;
-        return program::run(wasm, read.policy, read.observation, arguments, invocation);
+        let program = ProgramRun { built: Some(wasm.into()), ..program::main_of(arguments)? };
+        return program::execute(program, read.policy, invocation);
     }
     if !arguments.argv.is_empty() || !arguments.folders.is_empty() {
         return Err(Failure::usage(
@@ -59,11 +53,12 @@ pub fn launch(arguments: &LaunchArguments, invocation: &Invocation) -> Result<Re
         arguments.clone();
     compiler.check_suits(&source)?;
     let (include, define, arch) = (compiler.include, compiler.define, compiler.arch);
+    let args = Arguments(args);
     let launch =
         KernelLaunch { source, kernel, grid, block, shared, repeat, args, include, define, arch };
     let job = Job::new(Task::Launch(launch));
     invocation.console.begin_progress();
-    execute(&job, Read::of(&job, invocation)?, &arguments.kernel, invocation)
+    execute(&job, Read::of(&job, invocation.policy()?, invocation)?, &arguments.kernel, invocation)
 }
 
 fn by_name<T>(
@@ -81,16 +76,15 @@ fn by_name<T>(
 }
 
 /// A job's files: what it reads is read, and where it writes is checked.
-struct Read {
-    policy: Policy,
+pub struct Read {
+    pub policy: Policy,
     contents: Vec<Contents>,
     files: OutputFiles,
     observation: Observation,
 }
 
 impl Read {
-    fn of(job: &Job, invocation: &Invocation) -> Result<Read> {
-        let policy = invocation.policy()?;
+    pub fn of(job: &Job, policy: Policy, invocation: &Invocation) -> Result<Read> {
         let files = OutputFiles::check(job.written())?;
         let observation = Observation::prepare(invocation, files.destinations())?;
         invocation.stage("reading the files")?;
@@ -100,29 +94,42 @@ impl Read {
 }
 
 /// `title` is what people call the job.
-fn execute(job: &Job, read: Read, title: &str, invocation: &Invocation) -> Result<Report> {
+pub fn execute(job: &Job, read: Read, title: &str, invocation: &Invocation) -> Result<Report> {
     let (console, options) = (&invocation.console, &invocation.options);
     let Read { policy, contents, files, mut observation } = read;
     let warnings = job.doubts(&contents);
     warnings.iter().for_each(|warning| console.warn(warning));
+    let stdout = job.program().map(|_| ProgramOutput::default());
     let hooks = Hooks {
         cancel: invocation.cancel.clone(),
         log: console.log_sink(),
         progress: Some(Arc::new(console.progress_sink())),
+        stdout: stdout.as_ref().map(ProgramOutput::sink),
     };
     let runnable = job.assemble(contents, hooks)?.observed_by(observation.harness.clone());
     let mut worker = invocation.open_worker(options.sanitize, policy)?;
     invocation.stage(&format!("running {title}"))?;
+    let passed_on = stdout.as_ref().filter(|_| !invocation.reporter.prints_json);
+    passed_on.iter().for_each(|stdout| stdout.pass_to_stdout(console.clone()));
     let mut observed = worker.run_once(runnable);
+    let is_late =
+        observed.result.as_ref().is_err_and(|it| matches!(it.code(), "timeout" | "cancelled"));
+    let printed = passed_on.map_or(Ok(()), |stdout| stdout.finish(is_late, &invocation.cancel));
+    let exit_code = ProgramEnd::exit_code_of(&observed.result);
 
-    let summary =
-        if options.trace.is_none() { observation::summary(&observed) } else { Vec::new() };
+    // A program's `main` has the last word.
+    let is_main = job.program().is_some_and(|program| program.function.is_none());
+    let has_summary = options.trace.is_none() && !is_main;
+    let summary = if has_summary { observation::summary(&observed) } else { Vec::new() };
     let (seen, traced) = observation.conclude(title, &mut observed, warnings, invocation);
-    let mut report = match observed.result {
-        Ok(output) => traced.and_then(|()| conclude(job, output, &files, summary, invocation))?,
-        Err(error) => Report::of_failure(error.into()),
-    };
+    let concluded = observed.result.map_err(Failure::from).and_then(|output| {
+        printed.and(traced).and_then(|()| conclude(job, output, &files, summary, invocation))
+    });
+    let mut report = concluded.unwrap_or_else(Report::of_failure);
     report.members.extend(seen.members);
+    if let Some(stdout) = stdout {
+        report = report.field("exit_code", exit_code).field("stdout", stdout.take_text());
+    }
     Ok(report)
 }
 
@@ -165,6 +172,10 @@ fn last_words(task: &Task, output: &Output) -> Vec<String> {
                 format!("warning: the output `{name}` is not saved; add --output {name}=FILE")
             });
             warnings.chain([format!("ok in {:.1?}", output.wall_time())]).collect()
+        }
+        Task::Program(ProgramRun { function, .. }) => {
+            let wall_time = output.wall_time();
+            function.iter().map(|function| format!("ok: {function} in {wall_time:.1?}")).collect()
         }
         Task::Launch(KernelLaunch { kernel, repeat: 1, .. }) => {
             vec![format!("ok: {kernel} took {time:.1?}")]

@@ -6,10 +6,9 @@ use indexmap::IndexMap;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use warpcell::{Array, Call, Output};
+use warpcell::Call;
 
 use crate::data::{Contents, DataFile, Written};
-use crate::verdict::{JsonValue, OutputArray, Results, milliseconds};
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,28 +54,5 @@ impl PluginCall {
             .keys()
             .zip(inputs)
             .fold(call, |call, (name, contents)| call.input(name, contents.array))
-    }
-
-    pub(super) fn take_results(&self, output: &mut Output, is_saved: bool) -> Results {
-        let describe = |(name, array): (&str, &Array)| {
-            let file = self.outputs.get(name).filter(|_| is_saved).map(DataFile::to_string);
-            (
-                name.to_owned(),
-                OutputArray {
-                    dtype: array.dtype().to_string(),
-                    shape: array.shape().to_vec(),
-                    file,
-                },
-            )
-        };
-        Results::Call {
-            values: output
-                .take_values()
-                .into_iter()
-                .map(|(name, value)| (name, JsonValue(value)))
-                .collect(),
-            outputs: output.arrays().map(describe).collect(),
-            wall_ms: milliseconds(output.wall_time()),
-        }
     }
 }

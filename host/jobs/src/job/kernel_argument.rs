@@ -1,4 +1,4 @@
-//! One ARG of `warpcell launch`, or of a job's `args`.
+//! One ARG of `warpcell launch` or `call`, or of a job's `args`.
 
 use std::num::IntErrorKind;
 use std::str::FromStr;
@@ -14,8 +14,11 @@ const FORMS: &str = "expected a scalar such as i32=5 (i8 to i64, u8 to u64, f32,
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum KernelArgument {
-    /// A scalar, a struct or a null pointer, in little-endian order.
-    Bytes(Vec<u8>),
+    /// A scalar, a struct or a null pointer, in little-endian order. `kind` is the word before the `=`.
+    Value {
+        kind: String,
+        bytes: Vec<u8>,
+    },
     In(DataFile),
     InOut(DataFile),
     Out {
@@ -30,7 +33,10 @@ impl FromStr for KernelArgument {
 
     fn from_str(text: &str) -> Result<KernelArgument, String> {
         if text == "null" {
-            return Ok(KernelArgument::Bytes(vec![0; size_of::<u64>()]));
+            return Ok(KernelArgument::Value {
+                kind: text.into(),
+                bytes: vec![0; size_of::<u64>()],
+            });
         }
         let (kind, value) = text.split_once('=').ok_or(FORMS)?;
         let bytes = match kind {
@@ -52,7 +58,7 @@ impl FromStr for KernelArgument {
             "f64" => float(value, f64::MAX).map(|number| number.to_le_bytes().to_vec()),
             _ => Err(FORMS.to_owned()),
         };
-        bytes.map(KernelArgument::Bytes)
+        bytes.map(|bytes| KernelArgument::Value { kind: kind.into(), bytes })
     }
 }
 
@@ -127,7 +133,8 @@ mod tests {
             ("bytes=00fF10", &[0, 0xff, 0x10]),
             ("null", &[0; 8]),
         ] {
-            let expected = KernelArgument::Bytes(bytes.to_vec());
+            let kind = text.split('=').next().unwrap().into();
+            let expected = KernelArgument::Value { kind, bytes: bytes.to_vec() };
             assert_eq!(text.parse(), Ok(expected), "{text}");
         }
     }

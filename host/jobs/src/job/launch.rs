@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use warpcell::{CudaOptions, DType, Launch};
+use warpcell::{CudaOptions, Launch};
 
-use super::{KernelArgument, words};
+use super::{Arguments, words};
 use crate::Result;
-use crate::data::{Contents, DataFile, Typing, Written};
+use crate::data::Contents;
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,7 +23,7 @@ pub struct KernelLaunch {
     #[serde(default = "once", deserialize_with = "words::count_in_json")]
     pub repeat: u32,
     #[serde(default)]
-    pub args: Vec<KernelArgument>,
+    pub args: Arguments,
     /// Folders of headers, as for `-I`.
     #[serde(default)]
     pub include: Vec<PathBuf>,
@@ -48,69 +48,13 @@ pub fn cuda_options(
 }
 
 impl KernelLaunch {
-    pub(super) fn inputs(&self) -> impl Iterator<Item = &DataFile> {
-        self.args.iter().filter_map(|argument| match argument {
-            KernelArgument::In(file) | KernelArgument::InOut(file) => Some(file),
-            KernelArgument::Bytes(_) | KernelArgument::Out { .. } => None,
-        })
-    }
-
-    /// A kernel's outputs are named by their files.
-    pub(super) fn written(&self) -> Vec<Written> {
-        let written = self.args.iter().filter_map(|argument| match argument {
-            KernelArgument::InOut(file) => Some(Written::back_to(file)),
-            KernelArgument::Out { file, .. } => Some(Written::new(&file.to_string(), file, None)),
-            KernelArgument::Bytes(_) | KernelArgument::In(_) => None,
-        });
-        written.collect()
-    }
-
-    /// `inputs` has the contents of each of its [inputs](Self::inputs).
+    /// `inputs` has the contents of each of its arguments' inputs.
     pub(super) fn with_inputs(&self, code: &[u8], inputs: Vec<Contents>) -> Launch {
         let launch = Launch::new(code, &self.kernel)
             .grid(self.grid)
             .block(self.block)
             .shared_bytes(self.shared)
             .repeat(self.repeat);
-        let mut arrays = inputs.into_iter().map(|contents| contents.array);
-        let mut next = || arrays.next().expect("there is an array for each input");
-        self.args.iter().fold(launch, |launch, argument| match argument {
-            KernelArgument::Bytes(bytes) => launch.bytes(bytes),
-            KernelArgument::In(file) => launch.input(file.to_string(), next()),
-            KernelArgument::InOut(file) => launch.inout(file.to_string(), next()),
-            KernelArgument::Out { file, dtype, shape } => {
-                launch.output(file.to_string(), *dtype, shape)
-            }
-        })
-    }
-
-    /// Gives an expected array whose file does not state its type the one that the job declares for its output.
-    pub(super) fn give_declared_type(
-        &self,
-        output: &str,
-        inputs: &[Contents],
-        expected: &mut Contents,
-    ) {
-        let is_meant = |file: &DataFile| file.to_string() == output;
-        let of_out = self.args.iter().find_map(|argument| match argument {
-            KernelArgument::Out { file, dtype, shape } if is_meant(file) => {
-                Some((*dtype, &shape[..]))
-            }
-            _ => None,
-        });
-        let of_inout = || {
-            let (_, Contents { array, .. }) =
-                self.inputs().zip(inputs).find(|(file, _)| is_meant(file))?;
-            Some((array.dtype(), array.shape()))
-        };
-        let Some((dtype, declared_shape)) = of_out.or_else(of_inout) else { return };
-        let shape = match (expected.typing, dtype) {
-            (Typing::Raw, _) => declared_shape,
-            (Typing::Guessed, DType::F8E5M2) => expected.array.shape(),
-            _ => return,
-        };
-        if let Ok(array) = expected.array.reinterpreted(dtype, shape) {
-            *expected = Contents { array, typing: Typing::Stated };
-        }
+        self.args.with_inputs(inputs).into_iter().fold(launch, Launch::with)
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-use super::{Grading, Job, Runs, Task, words};
+use super::{Grading, Job, ProgramRun, Runs, Task, words};
 use crate::data::DataFile;
 use crate::{Failure, Id, Result};
 
@@ -63,12 +63,13 @@ impl Job {
 fn job(keys: Keys<'_>) -> Result<Job> {
     let (common, of_task): (Keys<'_>, Keys<'_>) =
         keys.into_iter().partition(|(key, _)| COMMON_KEYS.contains(&key.as_str()));
-    let task = match (of_task.contains_key("plugin"), of_task.contains_key("source")) {
-        (true, false) => Task::Call(read(&of_task)?),
-        (false, true) => Task::Launch(read(&of_task)?),
+    let task = match ["plugin", "source", "program"].map(|key| of_task.contains_key(key)) {
+        [true, false, false] => Task::Call(read(&of_task)?),
+        [false, true, false] => Task::Launch(read(&of_task)?),
+        [false, false, true] => Task::Program(read::<ProgramRun>(&of_task)?.checked()?),
         _ => {
             return Err(Failure::bad_input(
-                "a job has either a `plugin`, or the `source` of a kernel",
+                "a job has either a `plugin`, a `program`, or the `source` of a kernel",
             ));
         }
     };
@@ -114,6 +115,12 @@ mod tests {
             (r#""plugin": "p", "inputs": {"a": ""}"#, "`inputs`: expected the name of a file"),
             (r#""plugin": "p", "timeout": "soon""#, "`timeout`"),
             (r#""plugin": "p", "time": {"runs": 1}"#, "`time`: unknown field `runs`"),
+            (r#""program": []"#, "a list of sources"),
+            (r#""program": ["a.wasm", "b.wasm"]"#, "one built program"),
+            (r#""program": "a.cu", "args": ["null"]"#, "`args` are for a `function`"),
+            (r#""program": "a.cu", "function": "f", "argv": [1]"#, "`argv` is for `main`"),
+            (r#""program": "a.cu", "expect_stdout": 5"#, "`expect_stdout`: expected the text"),
+            (r#""program": "a.cu", "folders": ["/"]"#, "unknown field `folders`"),
             (kernel, "missing field `grid`"),
             (&format!(r#"{kernel}, "grid": [1, 0]"#), "`grid`: `0`"),
             (&format!(r#"{kernel}, "grid": 1, "args": ["i8=300"]"#), "`i8=300`"),

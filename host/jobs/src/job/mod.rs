@@ -1,10 +1,12 @@
-//! What a job asks for: a plugin's call or a kernel's launch, with its files, and how it is graded.
+//! What a job asks for: a plugin's call, a kernel's launch or a program's run, with its files, and how it is graded.
 
+mod arguments;
 mod call;
 mod grading;
 mod kernel_argument;
 mod launch;
 mod line;
+mod program;
 pub mod words;
 
 use std::sync::Arc;
@@ -12,15 +14,17 @@ use std::time::Duration;
 
 use warpcell::{Array, Cancel, Output};
 
+pub use self::arguments::Arguments;
 pub use self::call::{Param, PluginCall};
 pub use self::grading::{Grading, Runs};
 pub use self::kernel_argument::KernelArgument;
 pub use self::launch::{KernelLaunch, cuda_options};
+pub use self::program::{Files, ProgramRun, Standard};
 use crate::data::{Contents, Written};
 use crate::verdict::{Results, microseconds};
 use crate::{Failure, Result, Source};
 
-/// A line of a batch, or what the command line asks of `run` or `launch`.
+/// A line of a batch, or what the command line asks of `run`, `call` or `launch`.
 #[derive(Clone)]
 pub struct Job {
     pub task: Task,
@@ -35,22 +39,27 @@ pub struct Job {
 pub enum Task {
     Call(PluginCall),
     Launch(KernelLaunch),
+    Program(ProgramRun),
 }
 
 /// Takes a line of the log. If it has to wait, its second argument tells when it must give up.
 pub type LogSink = Arc<dyn Fn(&str, &dyn Fn() -> bool) + Send + Sync>;
+
+pub type StdoutSink = Arc<dyn Fn(&[u8]) + Send + Sync>;
 
 /// How whoever runs a job follows it, and ends it.
 pub struct Hooks {
     pub cancel: Cancel,
     pub log: LogSink,
     pub progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
+    /// Takes what a program prints. Without it, that is kept.
+    pub stdout: Option<StdoutSink>,
 }
 
 /// Sets the hooks and the timeout of a `Call` or a `Launch`, which have these methods alike.
 macro_rules! hooked {
     ($builder:expr, $hooks:expr, $timeout:expr) => {{
-        let Hooks { cancel, log, progress } = $hooks;
+        let Hooks { cancel, log, progress, .. } = $hooks;
         let mut builder = $builder
             .cancel_with(&cancel)
             .on_log_until_deadline(move |line, is_over| log(line, is_over));
@@ -69,17 +78,32 @@ impl Job {
 
     /// The files that it reads: its code, its inputs, and what it expects, in that order.
     pub fn sources(&self) -> Vec<Source> {
-        let (code, inputs): (_, Vec<_>) = match &self.task {
-            Task::Call(call) => {
-                (Source::Plugin(call.plugin.clone()), call.inputs.values().collect())
-            }
-            Task::Launch(launch) => {
-                (Source::Kernels(launch.source.clone()), launch.inputs().collect())
+        let inputs: Vec<_> = match &self.task {
+            Task::Call(call) => call.inputs.values().collect(),
+            Task::Launch(KernelLaunch { args, .. }) | Task::Program(ProgramRun { args, .. }) => {
+                args.inputs().collect()
             }
         };
         let inputs = inputs.into_iter().cloned().map(Source::Input);
-        let expected = self.grading.expected.values().cloned().map(Source::Expected);
-        [code].into_iter().chain(inputs).chain(expected).collect()
+        self.code().into_iter().chain(inputs).chain(self.expected()).collect()
+    }
+
+    fn code(&self) -> Vec<Source> {
+        match &self.task {
+            Task::Call(call) => vec![Source::Plugin(call.plugin.clone())],
+            Task::Launch(launch) => vec![Source::Kernels(launch.source.clone())],
+            Task::Program(program) => program.code(),
+        }
+    }
+
+    /// The expected arrays, and then the expected stdout if a file holds that.
+    fn expected(&self) -> Vec<Source> {
+        let arrays = self.grading.expected.values().cloned().map(Source::Expected);
+        arrays.chain(self.program().and_then(ProgramRun::expected_file)).collect()
+    }
+
+    pub fn program(&self) -> Option<&ProgramRun> {
+        if let Task::Program(program) = &self.task { Some(program) } else { None }
     }
 
     /// The files that it writes if it succeeds.
@@ -87,17 +111,19 @@ impl Job {
         match &self.task {
             _ if !self.saves => Vec::new(),
             Task::Call(call) => call.written(),
-            Task::Launch(launch) => launch.written(),
+            Task::Launch(KernelLaunch { args, .. }) | Task::Program(ProgramRun { args, .. }) => {
+                args.written()
+            }
         }
     }
 
     /// Warnings of files that may not have been read as their author meant. `contents` are those of its sources.
     pub fn doubts(&self, contents: &[Contents]) -> Vec<String> {
-        // A kernel never learns its inputs' types, and declares its outputs'.
+        // A kernel or a function takes raw bytes as any type, and its outputs' types are declared.
         let types_count = matches!(self.task, Task::Call(_));
         let doubt = |(source, contents): (&Source, &Contents)| match source {
             Source::Input(file) | Source::Expected(file) => file.doubt(contents, types_count),
-            Source::Plugin(_) | Source::Kernels(_) => None,
+            _ => None,
         };
         self.sources().iter().zip(contents).filter_map(doubt).collect()
     }
@@ -107,23 +133,45 @@ impl Job {
         if contents.len() != self.sources().len() {
             return Err(Failure::bad_input("the job was not given the files that it names"));
         }
-        let mut expected = contents.split_off(contents.len() - self.grading.expected.len());
-        let inputs = contents.split_off(1);
-        let code = contents[0].array.bytes();
+        let mut expected = contents.split_off(contents.len() - self.expected().len());
+        let expected_text = expected.split_off(self.grading.expected.len()).pop();
+        let inputs = contents.split_off(self.code().len());
+        if let Task::Launch(KernelLaunch { args, .. }) | Task::Program(ProgramRun { args, .. }) =
+            &self.task
+        {
+            for (output, contents) in self.grading.expected.keys().zip(&mut expected) {
+                args.give_declared_type(output, &inputs, contents);
+            }
+        }
         let job = match &self.task {
             Task::Call(call) => {
                 let made = hooked!(call.with_inputs(inputs), hooks, self.timeout);
-                warpcell::Job::call(call.plugin.display().to_string(), code, made)
+                warpcell::Job::call(
+                    call.plugin.display().to_string(),
+                    contents[0].array.bytes(),
+                    made,
+                )
             }
             Task::Launch(launch) => {
-                for (output, contents) in self.grading.expected.keys().zip(&mut expected) {
-                    launch.give_declared_type(output, &inputs, contents);
-                }
-                let made = hooked!(launch.with_inputs(code, inputs), hooks, self.timeout);
+                let made = launch.with_inputs(contents[0].array.bytes(), inputs);
+                let made = hooked!(made, hooks, self.timeout);
                 let options =
                     cuda_options(&launch.include, &launch.define, launch.arch.as_deref())?;
                 warpcell::Job::launch(launch.source.display().to_string(), made)
                     .cuda_options(options)
+            }
+            Task::Program(program) => {
+                self.expected().iter().try_for_each(|it| program.check_cannot_read(&it.path()))?;
+                let stdout = hooks.stdout.clone();
+                let made = hooked!(program.call(inputs), hooks, self.timeout);
+                match stdout {
+                    Some(sink) => program.job(
+                        &contents,
+                        made.on_stdout(move |bytes| sink(bytes)),
+                        expected_text,
+                    )?,
+                    None => program.job(&contents, made, expected_text)?.keep_stdout(),
+                }
             }
         };
         Ok(self.grading.apply(job, expected))
@@ -143,7 +191,9 @@ impl Job {
 
     /// Warnings of what it was given and did not use.
     pub fn unread(&self, output: &Output) -> Vec<String> {
-        let params = output.unread_params().iter().map(|name| ("param", name));
+        // A `main` need not look at its arguments.
+        let params = output.unread_params().iter().filter(|_| self.program().is_none());
+        let params = params.map(|name| ("param", name));
         let inputs = output.unread_inputs().iter().map(|name| ("input", name));
         params
             .chain(inputs)
@@ -154,7 +204,7 @@ impl Job {
     /// Moves the values out of `output`, since their text can be large.
     pub fn take_results(&self, output: &mut Output) -> Results {
         match &self.task {
-            Task::Call(call) => call.take_results(output, self.saves),
+            Task::Call(_) | Task::Program(_) => Results::of_call(output, &self.written()),
             Task::Launch(_) => Results::Launch {
                 kernel_us: microseconds(output.kernel_time().unwrap_or_default()),
             },

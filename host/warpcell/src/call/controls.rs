@@ -18,6 +18,8 @@ pub(crate) struct Controls {
     pub stream: Option<Stream>,
     /// Whether the work's device time is measured, from a cold cache.
     pub is_timed: bool,
+    /// Whether the outputs that the host makes start as poison, and not as zeros.
+    pub poisons_outputs: bool,
 }
 
 impl Controls {

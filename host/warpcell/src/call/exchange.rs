@@ -9,7 +9,7 @@ use warpcell_device::{Event, Result, ensure};
 use super::folders::Folders;
 use super::loans::Loans;
 use super::named::find;
-use super::{Call, Input, Output};
+use super::{Call, Input, Output, Placed, Source};
 use crate::Device;
 use crate::data::{DeviceArray, Tensor, Value, check_size};
 
@@ -32,6 +32,8 @@ pub(crate) struct Exchange {
     inputs: Given<DeviceArray>,
     outputs: Results<DeviceArray>,
     values: Results<Value>,
+    /// A function's outputs, which its caller has named. The program cannot put others in their place.
+    declared: Results<DeviceArray>,
     pub loans: Loans,
     pub folders: Folders,
     /// The device on which outputs stay, if they are not copied to the host.
@@ -100,9 +102,38 @@ impl Exchange {
                 array.map_err(|error| error.context(format_args!("input {}", quoted(&name))))?;
             exchange.inputs.push((name, (array, Cell::new(false))));
         }
+        for (position, source) in call.arguments.into_iter().flatten().enumerate() {
+            exchange.add_argument(scope, position, source, call.controls.poisons_outputs)?;
+        }
         scope.arm_failures();
         exchange.start = call.controls.is_timed.then(|| scope.start_timing()).transpose()?;
         Ok(exchange)
+    }
+
+    fn add_argument(
+        &mut self,
+        scope: &mut Scope,
+        position: usize,
+        source: Source,
+        poisons: bool,
+    ) -> Result<()> {
+        // A function has no need to ask for these, so none counts as unread.
+        let (key, is_read) = (format!("argument.{position}"), Cell::new(true));
+        self.params.push((key.clone(), (source.describe(), is_read.clone())));
+        let array = match source.place(scope, &mut self.loans, poisons)? {
+            Placed::Bytes(_) => return Ok(()),
+            Placed::Array(name, array) if array.buffer.is_writable() => {
+                let is_new = self.declared.iter().all(|(known, _)| *known != name);
+                ensure!(is_new, BadInput, "two outputs are named {}", quoted(&name));
+                let (_slot, size) = (scope.quotas.results.charge(1)?, array.buffer.size());
+                let bytes = scope.quotas.output.charge(size)?;
+                self.declared.push((name, Charged { value: array.clone(), bytes, _slot }));
+                array
+            }
+            Placed::Array(_, array) | Placed::Lent(array) => array,
+        };
+        self.inputs.push((key, (array, is_read)));
+        Ok(())
     }
 
     pub fn param_names(&self) -> Vec<String> {
@@ -142,7 +173,8 @@ impl Exchange {
         scope.drain()?;
         output.values = self.values.into_iter().map(|(name, it)| (name, it.value)).collect();
         (output.unread_params, output.unread_inputs) = (unread(self.params), unread(self.inputs));
-        for (name, Charged { value: array, .. }) in self.outputs {
+        let outputs = if self.declared.is_empty() { self.outputs } else { self.declared };
+        for (name, Charged { value: array, .. }) in outputs {
             let taken = match &self.home {
                 None => {
                     array.download(scope).map(|array| output.arrays.push((name.clone(), array)))

@@ -1,5 +1,6 @@
 //! A call of a plugin: what goes into it, what it exchanges while it runs, and what comes out.
 
+mod argument;
 mod controls;
 mod exchange;
 pub(crate) mod folders;
@@ -12,6 +13,8 @@ mod timing;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use self::argument::Argument;
+pub(crate) use self::argument::{Placed, Source};
 pub(crate) use self::controls::{Controls, control_methods};
 pub(crate) use self::exchange::Exchange;
 use self::folders::Grant;
@@ -35,6 +38,8 @@ pub struct Call {
     pub(crate) is_test: bool,
     pub(crate) params: Vec<(String, String)>,
     pub(crate) inputs: Vec<(String, Input)>,
+    /// Set if the entry is a host function.
+    pub(crate) arguments: Option<Vec<Source>>,
     pub(crate) folders: Vec<Grant>,
     pub(crate) outputs_in_place: bool,
     pub(crate) controls: Controls,
@@ -44,6 +49,16 @@ impl Call {
     /// A call of the plugin's first entry.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// A call of a [program](crate::Sources)'s `extern "C"` host function, with one argument for each parameter. One that
+    /// does not suit the C signature is `bad-input`. What the function returns is the value `result`.
+    pub fn function(
+        name: impl Into<String>,
+        arguments: impl IntoIterator<Item = Argument>,
+    ) -> Self {
+        let arguments = arguments.into_iter().map(|Argument(source)| source).collect();
+        Self { arguments: Some(arguments), ..Self::new().entry(name) }
     }
 
     /// Calls this entry instead.

@@ -1,6 +1,5 @@
 //! Runs orders in this process, and keeps the code of the last few compiled.
 
-use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,28 +7,12 @@ use std::time::Duration;
 use warpcell_device::{self as inner, Code, Watch, error};
 use warpcell_device_cuda::nvrtc::Compiled;
 
-use super::{Order, Task};
+use super::{Order, Recent, Task};
 use crate::{Cancel, CudaOptions, Error, Launch, Observed, Output, Plugin, Result, Runtime, Value};
-
-const MAX_KEPT: usize = 16;
 
 /// Takes CUDA C++ and the name of its file.
 pub(crate) type Compile =
     Arc<dyn Fn(&[u8], &Path, &CudaOptions) -> inner::Result<Compiled> + Send + Sync>;
-
-/// The things that were last made, by what each was made from.
-struct Recent<K, T>(VecDeque<(K, T)>);
-
-impl<K: PartialEq, T: Clone> Recent<K, T> {
-    fn get_or_make(&mut self, key: K, make: impl FnOnce() -> Result<T>) -> Result<T> {
-        let known = self.0.iter().position(|(known, _)| *known == key);
-        let made =
-            known.and_then(|at| self.0.remove(at)).map_or_else(make, |(_, made)| Ok(made))?;
-        self.0.push_front((key, made.clone()));
-        self.0.truncate(MAX_KEPT);
-        Ok(made)
-    }
-}
 
 /// All that the PTX of a launch depends on.
 #[derive(Clone, PartialEq)]
@@ -60,7 +43,7 @@ pub(crate) struct Executor {
 }
 
 /// No compiler can be interrupted, so a cancel leaves it behind on a thread of its own.
-fn unless_cancelled<T: Send + 'static>(
+pub(crate) fn unless_cancelled<T: Send + 'static>(
     cancel: Option<Cancel>,
     compile: impl FnOnce() -> inner::Result<T> + Send + 'static,
 ) -> inner::Result<T> {
@@ -72,12 +55,7 @@ fn unless_cancelled<T: Send + 'static>(
 
 impl Executor {
     pub fn new(runtime: Runtime, compile: Compile) -> Self {
-        Self {
-            runtime,
-            compile,
-            plugins: Recent(VecDeque::new()),
-            kernels: Recent(VecDeque::new()),
-        }
+        Self { runtime, compile, plugins: Recent::new(), kernels: Recent::new() }
     }
 
     /// `started` is told when the code is compiled, and the deadline begins.

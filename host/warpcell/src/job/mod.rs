@@ -1,15 +1,22 @@
 //! A piece of work that is whole in itself, so that another process can run it, and its grading.
 
 mod executor;
+mod recent;
 mod samples;
+mod stdout;
 
 use std::sync::Arc;
 
-pub(crate) use self::executor::{Compile, Executor};
+pub(crate) use self::executor::{Compile, Executor, unless_cancelled};
+pub(crate) use self::recent::Recent;
 use self::samples::Samples;
+use self::stdout::Stdout;
 use crate::call::Controls;
 use crate::grade::{self, Expected, Tolerance, Wrong};
-use crate::{Array, Call, CudaOptions, Error, Harness, Launch, Observed, Output};
+use crate::{
+    Array, Built, Call, Cancel, CudaOptions, Error, Harness, Launch, Observed, Output, Result,
+    Sources,
+};
 
 const MAX_RUNS: u32 = 10_000;
 
@@ -64,6 +71,10 @@ impl Order {
 #[must_use]
 pub struct Job {
     order: Order,
+    /// Set while the order lacks its code, which these are built into.
+    unbuilt: Option<Sources>,
+    compiler_warnings: Vec<String>,
+    stdout: Stdout,
     expected: Vec<Expected>,
     tolerance: Tolerance,
     timed_runs: Option<Runs>,
@@ -78,12 +89,27 @@ struct Runs {
 
 impl Job {
     pub(crate) fn new(order: Order) -> Self {
-        Self { order, expected: Vec::new(), tolerance: Tolerance::default(), timed_runs: None }
+        Self {
+            order,
+            unbuilt: None,
+            compiler_warnings: Vec::new(),
+            stdout: Stdout::Passed,
+            expected: Vec::new(),
+            tolerance: Tolerance::default(),
+            timed_runs: None,
+        }
     }
 
     /// A call of the plugin with these bytes. Messages call it `name`.
     pub fn call(name: impl Into<String>, wasm: impl Into<Arc<[u8]>>, call: Call) -> Self {
         Self::new(Order::new(name, wasm.into(), Task::Call(call)))
+    }
+
+    /// A call of a CUDA C++ program, which the worker first builds. An isolated one [confines](Sources::build_isolated) the
+    /// compilers. A worker keeps the last few programs whose sources are all [texts](Sources::text).
+    pub fn program(sources: Sources, call: Call) -> Self {
+        let job = Self::call(sources.name(), [], call);
+        Self { unbuilt: Some(sources), ..job }
     }
 
     /// One kernel. Messages call its source `name`; if that ends in `.cu`, it is CUDA C++ and not PTX, and the
@@ -118,6 +144,27 @@ impl Job {
         self
     }
 
+    /// Keeps what each run of a program prints, and gives the last run's as [`Observed::stdout`].
+    pub fn keep_stdout(mut self) -> Self {
+        if let Stdout::Passed = self.stdout {
+            self.stdout = Stdout::Kept;
+        }
+        self
+    }
+
+    /// As `keep_stdout`, and fails it with `mismatch` unless it prints this. White space at the very end does not count. The
+    /// text never leaves this process.
+    pub fn expect_stdout(self, text: impl AsRef<[u8]>) -> Self {
+        Self { stdout: Stdout::Expected(text.as_ref().into()), ..self }
+    }
+
+    /// Has the outputs of its function or kernel start as NaNs, or as bytes of 0xa5 if they are integers. An element that
+    /// nothing writes then fails its grading, even where zero is expected.
+    pub fn poison_outputs(mut self) -> Self {
+        self.order.controls_mut().into_iter().for_each(|controls| controls.poisons_outputs = true);
+        self
+    }
+
     /// Lets an element be off by this share of the expected one, on top of [`atol`](Self::atol). By default 1e-5 for floats, and
     /// 0 for integers.
     pub fn rtol(mut self, rtol: f64) -> Self {
@@ -138,24 +185,37 @@ impl Job {
         Self { timed_runs: Some(Runs { warm_up, repeats }), ..self }
     }
 
+    /// Has its program built, if it has sources.
+    pub(crate) fn with_code(
+        mut self,
+        build: impl FnOnce(Sources, Option<Cancel>) -> Result<Built>,
+    ) -> Result<Self> {
+        if let Some(sources) = self.unbuilt.take() {
+            let cancel = self.order.controls().and_then(|controls| controls.cancel.clone());
+            let Built { wasm, warnings } = build(sources, cancel)?;
+            (self.order.code, self.compiler_warnings) = (wasm, warnings);
+        }
+        Ok(self)
+    }
+
     /// Gives the last run, or the first that failed. The last run gets the only hold on the inputs that the job had.
     pub(crate) fn carry_out(
         self,
         mut run: impl FnMut(Order) -> Observed<Output>,
     ) -> Observed<Output> {
-        let Self { order, expected, tolerance, timed_runs } = self;
+        let Self { order, expected, tolerance, timed_runs, stdout, compiler_warnings, .. } = self;
         let Runs { warm_up, repeats } = timed_runs.unwrap_or(Runs { warm_up: 0, repeats: 1 });
         if let Err(refusal) = tolerance.check().and_then(|()| check_runs(warm_up, repeats)) {
             return Observed::unobserved(Err(Error(refusal)));
         }
         let mut run_and_grade = |order| {
-            let observed = run(order);
-            match observed
-                .result
-                .as_ref()
-                .ok()
-                .and_then(|output| grade::grade(output, &expected, tolerance))
-            {
+            let mut observed = stdout.keep_during(order, &mut run);
+            observed.warnings.splice(..0, compiler_warnings.clone());
+            let grade = |output| {
+                grade::grade(output, &expected, tolerance)
+                    .or_else(|| stdout.grade(&observed.stdout))
+            };
+            match observed.result.as_ref().ok().and_then(grade) {
                 Some(Wrong { error, mismatch }) => {
                     Observed { result: Err(Error(error)), mismatch, ..observed }
                 }

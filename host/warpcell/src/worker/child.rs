@@ -11,11 +11,27 @@ use std::sync::{LazyLock, mpsc};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use warpcell_core::Size;
 use warpcell_device::{Cancel, Error, Result, Watch, ensure, error};
 
-/// Makes a program a worker.
-pub(super) const ARGUMENT: &str = "--serve-as-warpcell-worker";
+/// What a child process is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Worker,
+    Builder,
+}
+
+impl Role {
+    /// The last argument, which gives a program this role.
+    pub fn argument(self) -> &'static str {
+        match self {
+            Self::Worker => "--serve-as-warpcell-worker",
+            Self::Builder => "--serve-as-warpcell-builder",
+        }
+    }
+}
+
 /// What the loader and the driver need to find the same GPUs as the parent.
 const PASSED_VARIABLES: [&str; 4] =
     ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_MPS_PIPE_DIRECTORY", "LD_LIBRARY_PATH"];
@@ -51,6 +67,7 @@ fn locate(program: &Path) -> PathBuf {
 
 pub(super) struct Child {
     process: Option<process::Child>,
+    role: Role,
     socket: BufReader<UnixStream>,
     max_resident_bytes: u64,
     last_weighed: Instant,
@@ -67,7 +84,12 @@ struct Allowance {
 }
 
 impl Child {
-    pub fn start(command: &[OsString], max_resident_bytes: u64) -> Result<Self> {
+    pub fn start(
+        command: &[OsString],
+        role: Role,
+        variables: &[(&str, OsString)],
+        max_resident_bytes: u64,
+    ) -> Result<Self> {
         let (program, arguments) =
             command.split_first().ok_or_else(|| error!(Usage, "the worker's command is empty"))?;
         let start = || {
@@ -76,7 +98,7 @@ impl Child {
             let mut command = Command::new(locate(program.as_ref()));
             command
                 .args(arguments)
-                .arg(ARGUMENT)
+                .arg(role.argument())
                 .stdin(OwnedFd::from(theirs))
                 .stdout(Stdio::null())
                 .stderr(Stdio::null());
@@ -87,6 +109,7 @@ impl Child {
             );
             // A worker must not leave code for other processes to run.
             command.env("WARPCELL_CACHE", "off").env("CUDA_CACHE_DISABLE", "1");
+            command.envs(variables.iter().cloned());
             Ok((spawn(command)?, ours))
         };
         let (process, socket) = start().map_err(|cause: io::Error| {
@@ -95,6 +118,7 @@ impl Child {
         let otherwise = error!(WorkerLost, "the worker has no time");
         Ok(Self {
             process: Some(process),
+            role,
             socket: BufReader::new(socket),
             max_resident_bytes,
             last_weighed: Instant::now(),
@@ -196,6 +220,10 @@ impl Write for Child {
 impl Drop for Child {
     fn drop(&mut self) {
         let Some(mut process) = self.process.take() else { return };
+        if self.role == Role::Builder {
+            // Its compilers are in its group, and cannot leave that.
+            _ = kill_process_group(Pid::from_child(&process), Signal::KILL);
+        }
         drop(process.kill());
         if Watch::new(BURIAL, None).poll(|| Ok(!matches!(process.try_wait(), Ok(None)))).is_err() {
             drop(thread::Builder::new().name("warpcell-reap".into()).spawn(move || process.wait()));

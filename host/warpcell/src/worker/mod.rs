@@ -1,6 +1,8 @@
 //! Runs jobs, in a confined process of their own or in this one.
 
 #[cfg(unix)]
+pub(crate) mod builder;
+#[cfg(unix)]
 mod child;
 #[cfg(unix)]
 #[cfg_attr(not(target_os = "linux"), path = "unconfined.rs")]
@@ -16,16 +18,21 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
-use warpcell_device::error;
+use warpcell_device::{Code, error};
 
 use crate::cuda::Trust;
-use crate::job::{Executor, Order, Task};
-use crate::{CudaOptions, Device, Job, Observed, Output, Policy, Result, Runtime, Value};
+use crate::job::{Executor, Order, Recent, Task, unless_cancelled};
+use crate::{
+    Built, Cancel, CudaOptions, Device, Job, Observed, Output, Policy, Result, Runtime, Sources,
+    Value,
+};
 
 /// Runs one [`Job`] at a time, and keeps the code of the last few compiled. For several at once, give each thread a worker.
 pub struct Worker {
     device: DeviceLabel,
     kind: Kind,
+    /// The programs that it last built, or the compilers' refusals of them.
+    programs: Recent<Sources, Result<Built>>,
 }
 
 /// What a parent knows of its worker's device.
@@ -63,7 +70,7 @@ impl Worker {
         #[cfg(unix)]
         {
             let (supervisor, device) = process::Supervisor::start(command, device, policy)?;
-            Ok(Self { device, kind: Kind::Isolated(Box::new(supervisor)) })
+            Ok(Self { device, kind: Kind::Isolated(Box::new(supervisor)), programs: Recent::new() })
         }
         #[cfg(not(unix))]
         Err(error!(
@@ -81,15 +88,21 @@ impl Worker {
         let compile = Arc::new(move |source: &[u8], path: &Path, options: &CudaOptions| {
             device.compile(source, path, options, trust)
         });
-        Self { device: label, kind: Kind::Here(Box::new(Executor::new(runtime, compile))) }
+        Self {
+            device: label,
+            kind: Kind::Here(Box::new(Executor::new(runtime, compile))),
+            programs: Recent::new(),
+        }
     }
 
     /// If this process was started as a worker, it serves its parent and exits; otherwise this does nothing. It must come first
     /// in `main`, before any thread starts.
     pub fn serve_if_asked() {
         #[cfg(unix)]
-        if std::env::args_os().skip(1).next_back().is_some_and(|word| word == child::ARGUMENT) {
-            serve::serve();
+        match std::env::args_os().skip(1).next_back() {
+            Some(word) if word == child::Role::Worker.argument() => serve::serve(),
+            Some(word) if word == child::Role::Builder.argument() => builder::serve(),
+            _ => {}
         }
     }
 
@@ -121,7 +134,10 @@ impl Worker {
     #[doc(hidden)]
     pub fn run_once(&mut self, job: Job) -> Observed<Output> {
         let _span = tracing::info_span!("job", ?job, device = self.device_name()).entered();
-        let observed = job.carry_out(|order| self.obey(order));
+        let observed = match job.with_code(|sources, cancel| self.build(sources, cancel)) {
+            Ok(job) => job.carry_out(|order| self.obey(order)),
+            Err(error) => return Observed::unobserved(Err(error)),
+        };
         #[cfg(unix)]
         if let Kind::Isolated(supervisor) = &mut self.kind {
             supervisor.end_job();
@@ -161,12 +177,48 @@ impl Worker {
         }
     }
 
+    fn build(&mut self, sources: Sources, cancel: Option<Cancel>) -> Result<Built> {
+        let build = || -> Result<Built> {
+            match &self.kind {
+                Kind::Here(_) => {
+                    let sources = sources.clone();
+                    Ok(unless_cancelled(cancel, move || sources.build_here(&|_| {}))?)
+                }
+                #[cfg(unix)]
+                Kind::Isolated(supervisor) => Ok(supervisor.build(&sources, cancel)?),
+            }
+        };
+        // A file may have changed since the last job.
+        if sources.files.iter().any(|source| source.text.is_none()) {
+            return build();
+        }
+        self.programs.get_or_make(sources.clone(), || match build() {
+            Err(error) if error.0.code != Code::CompileError => Err(error),
+            lasting => Ok(lasting),
+        })?
+    }
+
     fn obey(&mut self, order: Order) -> Observed<Output> {
         match &mut self.kind {
             Kind::Here(executor) => executor.run(order, || {}),
             #[cfg(unix)]
             Kind::Isolated(supervisor) => supervisor.run(order),
         }
+    }
+}
+
+/// Gives what the system could not confine, if the policy lets the process run all the same.
+#[cfg(unix)]
+fn tolerate_gap(
+    outcome: Result<(), String>,
+    must_confine: bool,
+) -> warpcell_device::Result<Option<String>> {
+    match outcome {
+        Err(gap) if must_confine => Err(error!(
+            NoConfinement,
+            "this system cannot confine a worker: {gap}. `workers.confine = false` runs it all the same"
+        )),
+        outcome => Ok(outcome.err()),
     }
 }
 

@@ -10,11 +10,11 @@ use warpcell_device::{Result, Watch, ensure, error};
 use warpcell_device_cuda::nvrtc;
 
 use super::DeviceLabel;
-use super::child::Child;
+use super::child::{Child, Role};
 use super::wire::{self, News, Setup};
 use crate::call::Controls;
 use crate::job::Order;
-use crate::{Observed, Output, Policy};
+use crate::{Built, Observed, Output, Policy, Sources};
 
 /// The time past a job's deadline that the worker gets to stop it and say so.
 const GRACE: Duration = Duration::from_secs(1);
@@ -58,7 +58,7 @@ impl Supervisor {
         include_folders: &[PathBuf],
     ) -> Result<(Session, DeviceLabel)> {
         let policy = &self.policy.0;
-        let mut child = Child::start(&self.command, policy.worker_bytes)?;
+        let mut child = Child::start(&self.command, Role::Worker, &[], policy.worker_bytes)?;
         child.cancel = cancel;
         child.allow(
             policy.worker_setup,
@@ -87,6 +87,10 @@ impl Supervisor {
         self.gap = gap;
         let include_folders = include_folders.to_vec();
         Ok((Session { child, codes: Vec::new(), codes_sent: 0, jobs: 0, include_folders }, device))
+    }
+
+    pub fn build(&self, sources: &Sources, cancel: Option<crate::Cancel>) -> Result<Built> {
+        super::builder::build(sources, &self.command, &self.policy, cancel)
     }
 
     pub fn run(&mut self, order: Order) -> Observed<Output> {

@@ -13,7 +13,7 @@ use warpcell_device::{Code, Result, Watch, ensure, error};
 use warpcell_device_cuda::nvrtc;
 
 use super::wire::{self, Ending, Failure, News, Ready, SentOrder, Setup, Welcome};
-use super::{DeviceLabel, confine};
+use super::{DeviceLabel, confine, tolerate_gap};
 use crate::call::Controls;
 use crate::cuda::Trust;
 use crate::job::{Compile, Executor};
@@ -89,13 +89,7 @@ fn open(setup: Setup) -> Result<(Executor, Ready)> {
     nvrtc::set_roots(toolkit.into_iter().map(Into::into).collect());
 
     let must_confine = policy.0.confine_workers;
-    let tolerate = |outcome: Result<(), String>| match outcome {
-        Err(gap) if must_confine => Err(error!(
-            NoConfinement,
-            "this system cannot confine a worker: {gap}. `workers.confine = false` runs it all the same"
-        )),
-        outcome => Ok(outcome.err()),
-    };
+    let tolerate = |outcome| tolerate_gap(outcome, must_confine);
     // Files come first, since their rules reach only later threads, and the driver starts some.
     let has_gpu = !device.trim().to_lowercase().starts_with("cpu");
     let include_folders = Vec::from_iter(include_folders.into_iter().map(PathBuf::from));

@@ -1,6 +1,6 @@
 //! Stands in for confinement on a system that has neither Landlock nor seccomp.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const GAP: &str = "Landlock and seccomp are Linux's";
 
@@ -19,5 +19,17 @@ pub(super) fn keep_thread_to(_folders: impl Iterator<Item = PathBuf>) -> Result<
 }
 
 pub(super) fn keep_to_needed_calls() -> Result<(), String> {
+    Err(GAP.into())
+}
+
+pub(super) fn keep_to_compiler_files(
+    _toolchain: &Path,
+    _include_folders: &[PathBuf],
+    _scratch: &Path,
+) -> Result<(), String> {
+    Err(GAP.into())
+}
+
+pub(super) fn keep_to_compiler_calls() -> Result<(), String> {
     Err(GAP.into())
 }

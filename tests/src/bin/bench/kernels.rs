@@ -165,7 +165,7 @@ fn compare(table: &mut Table, family: &str, launches: Vec<(&str, Launch)>) -> Re
     for (name, launch) in &launches {
         ratios.push(table.compare(name, measure(launch)?));
     }
-    table.summarize(family, &ratios);
+    table.summarize(&format!("{family} kernels"), &ratios);
     Ok(())
 }
 

@@ -159,8 +159,8 @@ fn measure_family(table: &mut Table, folder: &Path, arena: &Arena) -> Result<()>
         }
     }
     let family = folder.file_name().unwrap_or_default().display();
-    table.summarize(&family.to_string(), &ratios);
-    table.summarize(&format!("{family}, no proofs,"), &unproved_ratios);
+    table.summarize(&format!("{family} kernels"), &ratios);
+    table.summarize(&format!("{family} kernels, no proofs"), &unproved_ratios);
     table.compare(&format!("{family}: all first launches"), first_launches);
     Ok(())
 }

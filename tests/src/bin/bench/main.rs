@@ -10,6 +10,7 @@ mod jobs;
 mod kernels;
 mod launches;
 mod native;
+mod programs;
 mod stop;
 mod table;
 mod weights;
@@ -23,9 +24,10 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = fn(&mut Table) -> Result<()>;
 
 const ROUNDS: usize = 11;
-const SECTIONS: [(&str, Section); 13] = [
+const SECTIONS: [(&str, Section); 14] = [
     ("launch", calls::launches),
     ("calls", calls::measure),
+    ("programs", programs::measure),
     ("instances", instances::measure),
     ("scaling", instances::scaling),
     ("kernels", kernels::measure_ordinary),

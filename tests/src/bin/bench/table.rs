@@ -36,13 +36,13 @@ impl Table {
         self.rows.push(json!({"work": work, unit: value}));
     }
 
-    /// The geometric mean and the worst of a family of kernels.
+    /// The geometric mean and the worst of a family, whose name is a plural.
     pub fn summarize(&mut self, family: &str, ratios: &[f64]) {
         let count = ratios.len();
         let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / count as f64).exp();
-        self.figure(&format!("the geometric mean of {count} {family} kernels"), "ratio", mean);
+        self.figure(&format!("the geometric mean of {count} {family}"), "ratio", mean);
         let worst = ratios.iter().copied().fold(0.0, f64::max);
-        self.figure(&format!("the worst of {count} {family} kernels"), "ratio", worst);
+        self.figure(&format!("the worst of {count} {family}"), "ratio", worst);
     }
 
     pub fn skip(&mut self, work: &str, reason: &str) {

@@ -7,6 +7,7 @@ use warpcell_core::{Buffer, Scope, Stream};
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Linker, WasmList};
 
+use super::downloaded::Downloaded;
 use super::streams::check_transfer;
 use super::{Handle, Host};
 
@@ -61,7 +62,7 @@ pub(super) fn add_to_linker<T: 'static>(
             let part = handles.get(&source)?.view(offset, size)?;
             check_transfer(size).and_then(|()| scope.peek(handles.get(&stream)?, &part))
         });
-        Ok((bytes?,))
+        Ok((bytes?.map(Downloaded),))
     };
     let mut streams = linker.instance(env!("WIT_STREAMS"))?;
     streams.func_wrap("[method]stream.upload", upload)?;

@@ -3,6 +3,7 @@
 mod addresses;
 mod call;
 mod device;
+mod downloaded;
 mod errors;
 mod events;
 mod files;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use warpcell_device::{Code, Error, error};
 
 pub(super) use self::ending::Ending;
-pub(super) use self::order::{SentOrder, Task};
+pub(super) use self::order::{SentCudaOptions, SentOrder, Task};
 use super::DeviceLabel;
 use crate::Array;
 

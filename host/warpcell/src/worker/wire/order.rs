@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use warpcell_core::Scrutiny;
-use warpcell_device::{Geometry, Result, ensure, error};
+use warpcell_device::{Error, Geometry, Result, ensure, error};
 use warpcell_device_cuda::nvrtc;
 
 use super::{Form, nonsense, receive_blob};
-use crate::call::{Controls, Input};
+use crate::call::{Controls, Input, Source};
 use crate::job::{self, Order};
-use crate::launch::Source;
 use crate::{Call, CudaOptions, Harness, Launch};
 
 #[derive(Serialize, Deserialize)]
@@ -27,6 +26,7 @@ pub(in crate::worker) struct SentOrder {
     cuda: SentCudaOptions,
     timeout: Option<Duration>,
     is_timed: bool,
+    poisons_outputs: bool,
     pub wants_log: bool,
     pub wants_stdout: bool,
     pub wants_progress: bool,
@@ -53,7 +53,7 @@ struct GeometryFields {
 }
 
 #[derive(Serialize, Deserialize)]
-struct SentCudaOptions {
+pub(in crate::worker) struct SentCudaOptions {
     folders: Vec<OsString>,
     macros: Vec<String>,
     architecture: Option<String>,
@@ -61,7 +61,7 @@ struct SentCudaOptions {
 }
 
 impl SentCudaOptions {
-    fn of(CudaOptions(options): &CudaOptions) -> Self {
+    pub fn of(CudaOptions(options): &CudaOptions) -> Self {
         Self {
             folders: options.folders.iter().map(Into::into).collect(),
             macros: options.macros.clone(),
@@ -70,7 +70,7 @@ impl SentCudaOptions {
         }
     }
 
-    fn read(self) -> Result<CudaOptions> {
+    pub fn read(self) -> Result<CudaOptions> {
         Ok(CudaOptions(nvrtc::Options {
             folders: self.folders.into_iter().map(Into::into).collect(),
             macros: self.macros,
@@ -90,6 +90,7 @@ enum Kind {
         is_test: bool,
         params: Vec<(String, String)>,
         inputs: Vec<(String, Form)>,
+        arguments: Option<Vec<Argument>>,
     },
     Launch {
         kernel: String,
@@ -105,16 +106,56 @@ enum Kind {
 
 #[derive(Serialize, Deserialize)]
 enum Argument {
-    Bytes(Vec<u8>),
+    Value { kind: String, bytes: Vec<u8> },
     In(String, Form),
     InOut(String, Form),
     Out(String, Form),
 }
 
+fn stays(what: &str) -> Error {
+    error!(Usage, "{what} cannot cross to a worker's process")
+}
+
+impl Argument {
+    fn list<'a>(sources: &'a [Source], blobs: &mut Vec<&'a [u8]>) -> Result<Vec<Self>> {
+        let describe = |source: &'a Source| {
+            Ok(match source {
+                Source::Value { kind, bytes } => {
+                    Self::Value { kind: kind.clone(), bytes: bytes.clone() }
+                }
+                Source::In(name, array) => Self::In(name.clone(), Form::of(array, blobs)),
+                Source::InOut(name, array) => Self::InOut(name.clone(), Form::of(array, blobs)),
+                Source::Out(name, dtype, shape) => {
+                    Self::Out(name.clone(), Form { dtype: dtype.to_string(), shape: shape.clone() })
+                }
+                Source::Lent { .. } => return Err(stays("a loan")),
+            })
+        };
+        sources.iter().map(describe).collect()
+    }
+
+    fn receive_all(
+        list: Vec<Self>,
+        from: &mut impl Read,
+        room: &mut u64,
+    ) -> io::Result<Vec<Source>> {
+        let receive = |argument| {
+            Ok(match argument {
+                Self::Value { kind, bytes } => Source::Value { kind, bytes },
+                Self::In(name, form) => Source::In(name, form.receive(from, room)?),
+                Self::InOut(name, form) => Source::InOut(name, form.receive(from, room)?),
+                Self::Out(name, Form { dtype, shape }) => {
+                    Source::Out(name, dtype.parse().map_err(nonsense)?, shape)
+                }
+            })
+        };
+        list.into_iter().map(receive).collect()
+    }
+}
+
 impl Task {
     /// An order's task, and the blobs that follow it.
     pub fn of(order: &Order) -> Result<(Self, Vec<&[u8]>)> {
-        let stays = |what: &str| error!(Usage, "{what} cannot cross to a worker's process");
         ensure!(
             order.controls().is_none_or(|it| it.stream.is_none()),
             Usage,
@@ -129,7 +170,7 @@ impl Task {
             job::Task::Call(call) if !call.folders.is_empty() => {
                 return Err(stays("a granted folder"));
             }
-            job::Task::Call(Call { entry, is_test, params, inputs, .. }) => {
+            job::Task::Call(Call { entry, is_test, params, inputs, arguments, .. }) => {
                 let inputs = inputs.iter().map(|(name, input)| match input {
                     Input::Copied(array) => Ok((name.clone(), Form::of(array, &mut blobs))),
                     Input::Lent { .. } => Err(stays("a loan")),
@@ -139,32 +180,18 @@ impl Task {
                     is_test: *is_test,
                     params: params.clone(),
                     inputs: inputs.collect::<Result<_>>()?,
+                    arguments: arguments
+                        .as_ref()
+                        .map(|it| Argument::list(it, &mut blobs))
+                        .transpose()?,
                 }
             }
-            job::Task::Launch(Launch { kernel, geometry, repeat, sources, .. }) => {
-                let arguments = sources.iter().map(|source| {
-                    Ok(match source {
-                        Source::Bytes(bytes) => Argument::Bytes(bytes.clone()),
-                        Source::In(name, array) => {
-                            Argument::In(name.clone(), Form::of(array, &mut blobs))
-                        }
-                        Source::InOut(name, array) => {
-                            Argument::InOut(name.clone(), Form::of(array, &mut blobs))
-                        }
-                        Source::Out(name, dtype, shape) => Argument::Out(
-                            name.clone(),
-                            Form { dtype: dtype.to_string(), shape: shape.clone() },
-                        ),
-                        Source::Lent { .. } => return Err(stays("a loan")),
-                    })
-                });
-                Kind::Launch {
-                    kernel: kernel.clone(),
-                    geometry: *geometry,
-                    repeat: *repeat,
-                    arguments: arguments.collect::<Result<_>>()?,
-                }
-            }
+            job::Task::Launch(Launch { kernel, geometry, repeat, sources, .. }) => Kind::Launch {
+                kernel: kernel.clone(),
+                geometry: *geometry,
+                repeat: *repeat,
+                arguments: Argument::list(sources, &mut blobs)?,
+            },
             job::Task::Load => Kind::Load,
             job::Task::ListTests => Kind::ListTests,
             job::Task::Compile => Kind::Compile,
@@ -185,6 +212,7 @@ impl SentOrder {
             cuda: SentCudaOptions::of(&order.cuda),
             timeout: controls.timeout,
             is_timed: controls.is_timed,
+            poisons_outputs: controls.poisons_outputs,
             wants_log: controls.log.is_some(),
             wants_stdout: controls.stdout.is_some(),
             wants_progress: controls.progress.is_some(),
@@ -204,9 +232,14 @@ impl SentOrder {
         if self.has_code {
             *code = receive_blob(from, room)?.into();
         }
-        let controls = Controls { timeout: self.timeout, is_timed: self.is_timed, ..controls };
+        let controls = Controls {
+            timeout: self.timeout,
+            is_timed: self.is_timed,
+            poisons_outputs: self.poisons_outputs,
+            ..controls
+        };
         let task = match self.task.0 {
-            Kind::Call { entry, is_test, params, inputs } => {
+            Kind::Call { entry, is_test, params, inputs, arguments } => {
                 let inputs = inputs
                     .into_iter()
                     .map(|(name, form)| Ok((name, Input::Copied(form.receive(from, room)?))));
@@ -216,24 +249,15 @@ impl SentOrder {
                     is_test,
                     params,
                     inputs: inputs.collect::<io::Result<_>>()?,
+                    arguments: arguments
+                        .map(|it| Argument::receive_all(it, from, room))
+                        .transpose()?,
                     outputs_in_place: false,
                     controls,
                 })
             }
             Kind::Launch { kernel, geometry, repeat, arguments } => {
-                let sources = arguments.into_iter().map(|argument| {
-                    Ok(match argument {
-                        Argument::Bytes(bytes) => Source::Bytes(bytes),
-                        Argument::In(name, form) => Source::In(name, form.receive(from, room)?),
-                        Argument::InOut(name, form) => {
-                            Source::InOut(name, form.receive(from, room)?)
-                        }
-                        Argument::Out(name, Form { dtype, shape }) => {
-                            Source::Out(name, dtype.parse().map_err(nonsense)?, shape)
-                        }
-                    })
-                });
-                let sources = sources.collect::<io::Result<_>>()?;
+                let sources = Argument::receive_all(arguments, from, room)?;
                 job::Task::Launch(Launch {
                     ptx: code.clone(),
                     kernel,
