@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use warpcell_tests::{built_plugin, plugin_path, programs_folder};
@@ -10,19 +11,30 @@ use crate::support::{Folder, Verdict};
 use crate::{EVERY_DEVICE, Suite, cases};
 
 /// Each checks its own results.
-const PROGRAMS: [&str; 7] =
-    ["device", "graphs", "language", "libraries", "memory", "shared_memory", "streams"];
+const PROGRAMS: [&str; 8] = [
+    "device",
+    "graphs",
+    "host_loops",
+    "language",
+    "libraries",
+    "memory",
+    "shared_memory",
+    "streams",
+];
 
 /// An argument of `bugs.cu`, how the run must end, and what else its message must say.
-const FAULTS: [(&str, &str, &str); 11] = [
-    ("overrun", "fault out-of-bounds", "`cudaMalloc at bugs.cu:25`"),
-    ("kernel-after-free", "fault stale-handle", "`cudaMalloc at bugs.cu:25`"),
-    ("unwritten", "fault uninitialized-read", "`cudaMalloc at bugs.cu:25`"),
-    ("host-after-free", "fault stale-handle", "offset 12 of `cudaMallocManaged at bugs.cu:26`"),
-    ("host-reads-device", "fault out-of-bounds", "offset 8 of `cudaMalloc at bugs.cu:25`"),
-    ("host-overrun", "fault out-of-bounds", "offset 128 of `cudaMallocManaged at bugs.cu:26`"),
-    ("early-read", "fault data-race", "`cudaMallocManaged at bugs.cu:26`"),
+const FAULTS: [(&str, &str, &str); 14] = [
+    ("overrun", "fault out-of-bounds", "`cudaMalloc at bugs.cu:34`"),
+    ("kernel-after-free", "fault stale-handle", "`cudaMalloc at bugs.cu:34`"),
+    ("unwritten", "fault uninitialized-read", "`cudaMalloc at bugs.cu:34`"),
+    ("host-after-free", "fault stale-handle", "offset 12 of `cudaMallocManaged at bugs.cu:35`"),
+    ("host-reads-device", "fault out-of-bounds", "offset 8 of `cudaMalloc at bugs.cu:34`"),
+    ("host-overrun", "fault out-of-bounds", "offset 128 of `cudaMallocManaged at bugs.cu:35`"),
+    ("early-read", "fault data-race", "`cudaMallocManaged at bugs.cu:35`"),
     ("null", "fault out-of-bounds", "a null pointer"),
+    ("loop-on-device", "fault out-of-bounds", "offset 0 of `cudaMalloc at bugs.cu:34`"),
+    ("loop-on-null", "fault out-of-bounds", "a null pointer"),
+    ("huge-frame", "fault trap", "overflowed its stack"),
     ("exception", "fault trap", "std::runtime_error: no such luck"),
     ("assertion", "fault trap", "aborted"),
     ("recursion", "fault trap", "stack"),
@@ -43,6 +55,7 @@ pub fn add(suite: &mut Suite) {
         a_bug_is_a_fault_at_its_line,
         an_error_code_or_a_leak_is_a_warning_at_its_line,
         correct_programs_raise_no_alarm,
+        only_a_program_with_shared_memory_can_reach_it,
         a_policy_from_a_pipe_holds,
         the_readmes_program_runs_and_has_its_bug_found,
         a_status_and_stdout_are_the_commands_also_from_a_worker,
@@ -52,6 +65,7 @@ pub fn add(suite: &mut Suite) {
         a_build_follows_its_sources_and_headers,
         files_are_only_under_granted_folders,
         what_is_missing_is_named,
+        each_function_of_the_runtime_is_called_by_a_program,
     ]);
 }
 
@@ -102,6 +116,8 @@ fn an_error_code_or_a_leak_is_a_warning_at_its_line(device: &'static str) {
     for (bug, words) in [
         ("long-copy", "cudaMemcpy gives cudaErrorInvalidValue: no allocation holds 256 bytes"),
         ("unsupported", "cudaLaunchCooperativeKernel gives cudaErrorNotSupported"),
+        ("bus", "cudaDeviceGetPCIBusId gives cudaErrorNotSupported"),
+        ("dot", "cudaGraphDebugDotPrint gives cudaErrorNotSupported"),
         ("leak", "leak: 128 bytes in 1 allocation"),
     ] {
         let stderr = run(device, "bugs", "", bug).assert_ok().stderr;
@@ -117,6 +133,15 @@ fn the_readmes_program_runs_and_has_its_bug_found(device: &'static str) {
     assert_eq!(run(device, "scale", "", "1024").assert_ok().json["stdout"], "2046\n");
     let words = ["scale.cu:5", "offset 4000 of buffer `cudaMallocManaged at scale.cu:11`"];
     run(device, "scale", "", "1000").assert_ends("fault out-of-bounds", &words);
+}
+
+/// The others are spared a call that may return at each access, which slows all of their host code.
+fn only_a_program_with_shared_memory_can_reach_it(_: &'static str) {
+    let shares_memory = |name| {
+        let (wasm, mark) = (fs::read(plugin_path(name)).unwrap(), b"warpcell_shares_memory");
+        wasm.windows(mark.len()).any(|bytes| bytes == mark)
+    };
+    assert_eq!(["program-speed", "program-speed_pinned"].map(shares_memory), [false, true]);
 }
 
 /// A pipe gives its text once, so a second reading would find the defaults.
@@ -211,4 +236,22 @@ fn what_is_missing_is_named(device: &'static str) {
             .run(&format!("build {file} -o out.wasm"))
             .assert_ends("refused compile-error", &[words]);
     }
+}
+
+/// The texts of all files under a folder.
+fn text_under(folder: &Path) -> String {
+    let read = |path: PathBuf| match path.is_dir() {
+        true => text_under(&path),
+        false => fs::read_to_string(path).unwrap(),
+    };
+    fs::read_dir(folder).unwrap().map(|entry| read(entry.unwrap().path())).collect()
+}
+
+fn each_function_of_the_runtime_is_called_by_a_program(_: &'static str) {
+    let runtime = text_under(&programs_folder().join("../../guests/cuda/runtime"));
+    let defined = runtime.lines().filter_map(|line| line.strip_prefix("cudaError_t cuda"));
+    let names = Vec::from_iter(defined.filter_map(|rest| Some(rest.split_once('(')?.0)));
+    let programs = text_under(&programs_folder());
+    let uncalled = names.iter().filter(|name| !programs.contains(&format!("cuda{name}(")));
+    assert_eq!((names.len() > 190, Vec::from_iter(uncalled)), (true, Vec::new()));
 }

@@ -19,6 +19,15 @@ int descend(volatile char* above) {
     return *above == 1 ? 0 : descend(frame) + frame[0];
 }
 
+__attribute__((noinline)) void count_up(int* values, int count) {
+    for (int i = 0; i < count; i++) values[i] = i;  // loop-on-device, loop-on-null
+}
+
+__attribute__((noinline)) int use_huge_frame(int index) {
+    volatile char frame[16 << 20];
+    return frame[index] = 1;
+}
+
 int main(int, char** words) {
     std::string bug = words[1];
     int *on_device, *managed, copy[64];
@@ -32,9 +41,14 @@ int main(int, char** words) {
     if (bug == "host-reads-device") std::printf("%d\n", on_device[2]);  // host-reads-device
     if (bug == "host-overrun") managed[32] = 1;  // host-overrun
     if (bug == "null") std::printf("%d\n", *reinterpret_cast<int*>(words[2]));  // null
+    if (bug == "loop-on-device") count_up(on_device, bug.size());
+    if (bug == "loop-on-null") count_up(reinterpret_cast<int*>(words[2]), bug.size());
+    if (bug == "huge-frame") return use_huge_frame(bug.size());
     if (bug == "early-read") fill<<<1, 32>>>(managed), std::printf("%d\n", managed[0]);  // early-read
     if (bug == "long-copy") cudaMemcpy(copy, on_device, sizeof copy, cudaMemcpyDeviceToHost);  // long-copy
     if (bug == "unsupported") cudaLaunchCooperativeKernel(fill, 1, 1, nullptr);  // unsupported
+    if (bug == "bus") cudaDeviceGetPCIBusId(words[1], 3, 0);  // bus
+    if (bug == "dot") cudaGraphDebugDotPrint(nullptr, "graph.dot", 0);  // dot
     if (bug == "exception") throw std::runtime_error("no such luck");  // exception
     if (bug == "recursion") return descend(words[1]);
     if (bug == "status") std::exit(3);

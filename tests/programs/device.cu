@@ -63,6 +63,16 @@ void change_settings() {
     OK(cudaProfilerStop());
 }
 
+#pragma nv_diag_suppress 1444
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+void keep_the_width_of_banks() {
+    cudaSharedMemConfig banks;
+    OK(cudaDeviceSetSharedMemConfig(cudaSharedMemBankSizeFourByte));
+    OK(cudaFuncSetSharedMemConfig((void*)share, cudaSharedMemBankSizeFourByte));
+    OK(cudaDeviceGetSharedMemConfig(&banks));
+    EQUAL(banks, cudaSharedMemBankSizeFourByte);
+}
+
 void launch_in_each_way() {
     int *digits = zeroed<int>(), two = 2;
     append<<<1, 1>>>(digits, 1);
@@ -70,14 +80,15 @@ void launch_in_each_way() {
     OK(cudaLaunchKernel((void*)append, 1, 1, arguments));
     cudaLaunchConfig_t config = {1, 1};
     OK(cudaLaunchKernelEx(&config, append, digits, 3));
-    EQUAL(fetch(digits), 123);
+    OK(cudaLaunchKernelExC(&config, (void*)append, arguments));
+    EQUAL(fetch(digits), 1232);
 
     append<<<1, 1025>>>(digits, 9);
     EQUAL(cudaPeekAtLastError(), cudaErrorInvalidValue);
     EQUAL(cudaGetLastError(), cudaErrorInvalidValue);
     append<<<0, 1>>>(digits, 9);
     EQUAL(cudaGetLastError(), cudaErrorInvalidValue);
-    EQUAL(fetch(digits), 123);
+    EQUAL(fetch(digits), 1232);
     OK(cudaFree(digits));
 }
 
@@ -102,6 +113,8 @@ void ask_about_a_kernel() {
     EQUAL(offset * 10 + size, 88);
     OK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, append, 1024, 0));
     EQUAL(blocks >= 1, true);
+    OK(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(&threads, append, 1024, 0, cudaOccupancyDefault));
+    EQUAL(threads, blocks);
     OK(cudaOccupancyMaxPotentialBlockSize(&blocks, &threads, append));
     EQUAL(threads % 32, 0);
     OK(cudaOccupancyAvailableDynamicSMemPerBlock(&size, append, 2, 32));
@@ -115,6 +128,7 @@ void ask_about_a_kernel() {
 
 int main() {
     change_settings();
+    keep_the_width_of_banks();
     ask_about_the_device();
     launch_in_each_way();
     ask_about_a_kernel();

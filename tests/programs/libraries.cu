@@ -7,6 +7,8 @@
 
 #include <cub/device/device_reduce.cuh>
 
+#include <nvtx3/nvToolsExt.h>
+
 #include "expect.h"
 
 struct Scramble {
@@ -14,6 +16,7 @@ struct Scramble {
 };
 
 int main() {
+    nvtxMarkA("start");
     thrust::device_vector<int> values(1000), sum(1);
     thrust::sequence(values.begin(), values.end());
     thrust::transform(values.begin(), values.end(), values.begin(), Scramble());

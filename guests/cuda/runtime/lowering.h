@@ -11,10 +11,14 @@ extern uint32_t warpcell_site;
 // The names of the files that sites refer to, each with a NUL after it.
 extern char warpcell_files[64 << 10];
 
+// These two take and give addresses as lowered code holds them: less `NULL_PAGE`.
+//
 // Gives a near address that stands for a far one until the next such call. `access` is its size, with `IS_STORE`.
-char* warpcell_reach(uintptr_t address, uint32_t access);
+uintptr_t warpcell_reach(uintptr_t lowered, uint32_t access);
 // Ends the program for a far access that can never be right.
-[[noreturn]] void warpcell_stray(uintptr_t address, uint32_t access);
+[[noreturn]] void warpcell_stray(uintptr_t lowered, uint32_t access);
+// Ends the program, whose stack has overflowed.
+[[noreturn]] void warpcell_overflow();
 // `memmove` and `memset`, where an address is far.
 void warpcell_copy(char* target, const char* source, size_t size);
 void warpcell_fill(char* target, int byte, size_t size);

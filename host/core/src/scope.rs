@@ -1,5 +1,6 @@
 //! One instance's share of a device, and the life of each call into it.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
@@ -99,6 +100,11 @@ impl Scope {
 
     pub fn context(&self) -> u64 {
         self.device.context()
+    }
+
+    /// Readies this thread for many operations in a row, until the guard is dropped.
+    pub fn attend(&self) -> Option<Box<dyn Any>> {
+        self.tenant.attend()
     }
 
     pub fn main_stream(&self) -> Stream {

@@ -169,6 +169,14 @@ impl Context {
         }
     }
 
+    /// Makes the context current on a thread that has none, which spares each launch a push and a pop. Another context
+    /// stays, since the application's callbacks may rely on it.
+    pub fn occupy_idle_thread(self) -> Option<Current> {
+        // SAFETY: the context is written to a local.
+        let current = unsafe { get!(cuCtxGetCurrent()) }.ok()?;
+        current.is_null().then(|| self.make_current().ok())?
+    }
+
     /// Makes the context current, and relaxes the thread's capture mode meanwhile. Otherwise a query or an
     /// allocation of ours would spoil the application's captures.
     pub fn enter(self) -> Result<Current> {

@@ -1,5 +1,6 @@
 //! One instance's share of a GPU.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use warpcell_device::{
@@ -35,6 +36,10 @@ impl Tenant for CudaTenant {
     /// stop one: core keeps what they use until they end.
     fn stop(&self) {
         self.mailbox.stop();
+    }
+
+    fn attend(&self) -> Option<Box<dyn Any>> {
+        Some(Box::new(self.gpu.context.occupy_idle_thread()?))
     }
 
     fn borrow(&self, lent: Lent) -> Result<Option<Box<dyn Memory>>> {

@@ -60,6 +60,11 @@ pub trait Tenant: Send + Sync {
     /// Abandons running and queued work, as far as the device can, for good. Never blocks.
     fn stop(&self);
 
+    /// Readies this thread for many calls in a row, until the guard is dropped. They work without it, only more slowly.
+    fn attend(&self) -> Option<Box<dyn Any>> {
+        None
+    }
+
     /// The first rule that one of its kernels broke.
     fn fault(&self) -> Option<Error>;
 

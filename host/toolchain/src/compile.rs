@@ -37,6 +37,10 @@ const DEVICE_OPTIONS: &str =
 /// Reports need lines, and `call` needs types: also of a struct whose constructors no source defines.
 const DEBUG_OPTIONS: [&str; 3] = ["-g", "-Xclang", "-debug-info-kind=limited"];
 
+/// The engine looks at the deadline in each round of a loop, and keeps the loop's variables in memory across that look.
+const UNROLLING: [&str; 4] =
+    ["-mllvm", "-unroll-partial-threshold=200", "-mllvm", "-unroll-max-count=8"];
+
 /// How the headers of libraries that are not offered begin, and what people call each library.
 const MISSING_LIBRARIES: [(&str, &str); 13] = [
     ("cublas", "cuBLAS"),
@@ -157,7 +161,11 @@ impl Unit<'_> {
 
     fn compile_plain(&self, clang: Command) -> Result<Vec<String>> {
         let mut clang = self.reading_source(clang, "host.d");
-        Ok(vec![run(clang.args(DEBUG_OPTIONS).args(["-c", "-o"]).arg(self.file("o")))?])
+        Ok(vec![run(clang
+            .args(DEBUG_OPTIONS)
+            .args(UNROLLING)
+            .args(["-c", "-o"])
+            .arg(self.file("o")))?])
     }
 
     fn compile_cuda(&self) -> Result<Vec<String>> {
@@ -177,6 +185,7 @@ impl Unit<'_> {
         self.add_cuda_headers(&mut clang);
         clang.args(self.architecture_macros(true));
         clang.args(["-D__NV_LEGACY_LAUNCH", "-D__HORIZON__", "-w", "-c"]).args(DEBUG_OPTIONS);
+        clang.args(UNROLLING);
         run(clang.arg(self.file("host.cpp")).arg("-o").arg(self.file("o")))?;
         Ok(warnings)
     }

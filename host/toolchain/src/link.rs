@@ -11,7 +11,7 @@ use crate::tools::{file_error, run};
 use crate::{Toolchain, functions, lower, runtime, system};
 
 /// As a Linux process has. It lies first in memory, so an overflow runs into the null page and is a fault.
-const STACK_BYTES: u32 = 8 << 20;
+pub(crate) const STACK_BYTES: u32 = 8 << 20;
 
 pub(crate) fn link(toolchain: &Toolchain, objects: &[Object], scratch: &Path) -> Result<Vec<u8>> {
     let module = scratch.join("linked.wasm");
@@ -19,7 +19,6 @@ pub(crate) fn link(toolchain: &Toolchain, objects: &[Object], scratch: &Path) ->
     linker.args(["-mwasm64", "--no-entry", "--error-limit=0", "--stack-first"]);
     linker.args(["-z", &format!("stack-size={STACK_BYTES}"), "--undefined=warpcell_run"]);
     linker.args(lower::NEEDED_SYMBOLS.map(|symbol| format!("--export={symbol}")));
-    linker.arg(format!("--export-if-defined={}", lower::SHARES_MEMORY));
     linker.args(objects.iter().map(|object| &object.file));
     let functions = Vec::from_iter(objects.iter().flat_map(|object| &object.functions));
     if !functions.is_empty() {

@@ -80,9 +80,6 @@ Mirror& slot_for(uintptr_t address) { return slots[address / PAGE * 0x9e3779b97f
 [[noreturn]] void end_stray(uintptr_t address, size_t size, bool is_store) {
     const char* verb = is_store ? "writes" : "reads";
     const Allocation* allocation = allocation_at(address);
-    if (address < NULL_PAGE || -address < (8 << 20)) {
-        if (address_of(__builtin_frame_address(0)) < (64 << 10)) end_program("trap", "host code has overflowed its stack");
-    }
     std::string text = format("host code %s %zu bytes at %s", verb, size, whereabouts(address).c_str());
     if (allocation && !allocation->is_shared_with_host()) text += ", which is device memory; copy it with cudaMemcpy";
     end_program(was_freed(address) ? "stale-handle" : "out-of-bounds", text);
@@ -124,6 +121,21 @@ __attribute__((noinline)) Mirror& fetch(uintptr_t address, size_t size, bool is_
     return copy;
 }
 
+char* reach(uintptr_t address, uint32_t access) {
+    size_t size = access & ~IS_STORE;
+    Mirror* copy = &slot_for(address);
+    if (--accesses_left == 0 || !copy->holds(address, size)) copy = &fetch(address, size, access & IS_STORE);
+    size_t offset = address - copy->start;
+    if (access & IS_STORE) {
+        uint64_t marks;
+        std::memcpy(&marks, copy->stored + offset, WIDEST);
+        marks |= ~uint64_t{0} >> (64 - 8 * size);
+        std::memcpy(copy->stored + offset, &marks, WIDEST);
+        copy->is_changed = true;
+    }
+    return copy->bytes + offset;
+}
+
 // Copies between the Wasm memory and a range that may be far.
 void gather(char* near, const char* source, size_t size) {
     if (is_near(source)) return void(std::memmove(near, source, size));
@@ -152,22 +164,11 @@ void flush_shared_memory() {
 
 using namespace warpcell;
 
-char* warpcell_reach(uintptr_t address, uint32_t access) {
-    size_t size = access & ~IS_STORE;
-    Mirror* copy = &slot_for(address);
-    if (--accesses_left == 0 || !copy->holds(address, size)) copy = &fetch(address, size, access & IS_STORE);
-    size_t offset = address - copy->start;
-    if (access & IS_STORE) {
-        uint64_t marks;
-        std::memcpy(&marks, copy->stored + offset, WIDEST);
-        marks |= ~uint64_t{0} >> (64 - 8 * size);
-        std::memcpy(copy->stored + offset, &marks, WIDEST);
-        copy->is_changed = true;
-    }
-    return copy->bytes + offset;
-}
+uintptr_t warpcell_reach(uintptr_t lowered, uint32_t access) { return address_of(reach(lowered + NULL_PAGE, access)) - NULL_PAGE; }
 
-void warpcell_stray(uintptr_t address, uint32_t access) { end_stray(address, access & ~IS_STORE, access & IS_STORE); }
+void warpcell_stray(uintptr_t lowered, uint32_t access) { end_stray(lowered + NULL_PAGE, access & ~IS_STORE, access & IS_STORE); }
+
+void warpcell_overflow() { end_program("trap", "host code has overflowed its stack"); }
 
 void warpcell_copy(char* target, const char* source, size_t size) {
     if (size == 0) return;
@@ -175,7 +176,7 @@ void warpcell_copy(char* target, const char* source, size_t size) {
     if (size <= SMALL && !is_sanitized) {
         if (!is_near(source)) shared_allocation(address_of(source), size, false);
         if (!is_near(target)) shared_allocation(address_of(target), size, true);
-        auto near = [](const char* byte, uint32_t access) { return is_near(byte) ? const_cast<char*>(byte) : warpcell_reach(address_of(byte), access); };
+        auto near = [](const char* byte, uint32_t access) { return is_near(byte) ? const_cast<char*>(byte) : reach(address_of(byte), access); };
         char between[SMALL];
         for (size_t index = 0; index < size; index++) between[index] = *near(source + index, 1);
         for (size_t index = 0; index < size; index++) *near(target + index, 1 | IS_STORE) = between[index];

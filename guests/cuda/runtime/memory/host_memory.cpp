@@ -6,7 +6,8 @@
 using namespace warpcell;
 
 // Tells the lowering that far accesses may be right. It is linked only into a program that calls a function of this file.
-extern "C" const char warpcell_shares_memory = 1;
+// The linker's own option to export it would pull this file into every program.
+extern "C" __attribute__((export_name("warpcell_shares_memory"))) void warpcell_shares_memory() {}
 
 namespace {
 

@@ -237,8 +237,8 @@ pub fn bad_exposures_and_parameters_are_refused(_: &Call) -> Result {
 pub fn a_launch_by_address_is_read_back_as_its_bytes(_: &Call) -> Result {
     // Its pointer lies across two parameters, and it loads another.
     const PTX: &str = ".version 8.0 .target sm_75 .address_size 64
-        .entry k(.param .u32 low, .param .u32 high) { .reg .b64 %at;
-        ld.param.u64 %at, [low]; ld.global.u64 %at, [%at]; st.global.u32 [%at], 1; }";
+        .entry k(.param .u32 low, .param .u32 high) { .reg .b64 %at, %next;
+        ld.param.u64 %at, [low]; ld.global.u64 %next, [%at]; st.global.u32 [%next], 1; }";
     let (graph, buffer) = (Graph::new()?, Stream::main()?.alloc::<u64>(2)?);
     let (kernel, address) = (Module::load(PTX)?.kernel("k")?, buffer.address()? + 8);
     let info = graph.node_info(graph.add(&[], |on| launch(on, &kernel, 1, &[address]))?)?;

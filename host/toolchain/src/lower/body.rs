@@ -1,15 +1,17 @@
 //! Lowers the body of one function.
 
-use wasm_encoder::reencode::{self, Reencode, RoundtripReencoder};
+use std::collections::HashSet;
+
+use wasm_encoder::reencode::{Reencode, RoundtripReencoder};
 use wasm_encoder::{BlockType, Function, Instruction, InstructionSink, MemArg, ValType};
-use wasmparser::{FunctionBody, Operator};
+use wasmparser::FunctionBody;
 
-use super::Lowered;
+use super::near::{NearLoop, Nearness};
 use super::sites::Sites;
+use super::step::{Access, Step, unreadable};
+use super::{Lowered, NULL_PAGE, STACK_POINTER};
+use crate::link::STACK_BYTES;
 
-/// An access below this address is through a null pointer. Addresses are tested less this, so that one test of the upper
-/// half finds both those and the device's.
-const NULL_PAGE: i64 = 4096;
 /// Marks a store in the word that tells the runtime an access's size.
 const IS_STORE: i32 = 1 << 8;
 
@@ -19,6 +21,7 @@ pub(super) struct Hooks {
     /// does not return, so the compiler need save no registers for it.
     pub reach: Option<u32>,
     pub stray: u32,
+    pub overflow: u32,
     pub copy: u32,
     pub fill: u32,
     pub site_address: i32,
@@ -29,6 +32,7 @@ pub(super) struct Hooks {
 enum Scratch {
     Address,
     Source,
+    Tested,
     I64,
     I32,
     F32,
@@ -36,44 +40,7 @@ enum Scratch {
 }
 
 const SCRATCH_LOCALS: [(u32, ValType); 4] =
-    [(3, ValType::I64), (1, ValType::I32), (1, ValType::F32), (1, ValType::F64)];
-
-/// A load or a store.
-struct Access<'a> {
-    place: &'a mut MemArg,
-    bytes: i32,
-    /// Where a store's value waits while its address is tested.
-    stored: Option<Scratch>,
-}
-
-impl<'a> Access<'a> {
-    fn of(instruction: &'a mut Instruction<'_>) -> Option<Self> {
-        use Instruction::*;
-        let (place, bytes, stored) = match instruction {
-            I32Load8S(place) | I32Load8U(place) | I64Load8S(place) | I64Load8U(place) => {
-                (place, 1, None)
-            }
-            I32Load16S(place) | I32Load16U(place) | I64Load16S(place) | I64Load16U(place) => {
-                (place, 2, None)
-            }
-            I32Load(place) | F32Load(place) | I64Load32S(place) | I64Load32U(place) => {
-                (place, 4, None)
-            }
-            I64Load(place) | F64Load(place) => (place, 8, None),
-            I32Store8(place) => (place, 1, Some(Scratch::I32)),
-            I32Store16(place) => (place, 2, Some(Scratch::I32)),
-            I32Store(place) => (place, 4, Some(Scratch::I32)),
-            I64Store8(place) => (place, 1, Some(Scratch::I64)),
-            I64Store16(place) => (place, 2, Some(Scratch::I64)),
-            I64Store32(place) => (place, 4, Some(Scratch::I64)),
-            I64Store(place) => (place, 8, Some(Scratch::I64)),
-            F32Store(place) => (place, 4, Some(Scratch::F32)),
-            F64Store(place) => (place, 8, Some(Scratch::F64)),
-            _ => return None,
-        };
-        Some(Self { place, bytes, stored })
-    }
-}
+    [(4, ValType::I64), (1, ValType::I32), (1, ValType::F32), (1, ValType::F64)];
 
 pub(super) struct BodyLowering<'a, 'sites> {
     hooks: &'a Hooks,
@@ -91,22 +58,67 @@ impl<'a, 'sites> BodyLowering<'a, 'sites> {
         parameters: u32,
         body: &FunctionBody<'_>,
     ) -> Lowered<Function> {
-        let unknown = |cause: reencode::Error| reencode::Error::UserError(cause.to_string());
         let (mut locals, mut first_scratch) = (Vec::new(), parameters);
         for group in body.get_locals_reader()? {
             let (count, ty) = group?;
-            locals.push((count, RoundtripReencoder.val_type(ty).map_err(unknown)?));
+            locals.push((count, RoundtripReencoder.val_type(ty).map_err(unreadable)?));
             first_scratch += count;
         }
         locals.extend(SCRATCH_LOCALS);
         let function = Function::new(locals);
         let mut lowering = Self { hooks, sites, function, first_scratch, offset: 0 };
-        for operator in body.get_operators_reader()?.into_iter_with_offsets() {
-            let (operator, offset): (Operator<'_>, _) = operator?;
-            lowering.offset = offset;
-            lowering.add(RoundtripReencoder.instruction(operator).map_err(unknown)?);
+        let steps = Step::all_of(body)?;
+        let Nearness { untested, loops } = Nearness::of(&steps, parameters);
+        let mut position = 0;
+        while let Some(step) = steps.get(position) {
+            if let Some(near) = loops.get(&position) {
+                lowering.add_both_forms(&steps, near, &untested);
+                position = near.steps.end;
+            } else {
+                lowering.add(step.instruction.clone(), step.offset, untested.contains(&position));
+                position += 1;
+            }
         }
         Ok(lowering.function)
+    }
+
+    /// Adds a loop twice, as the arms of an `if`: with few tests, and with all but those of `untested`.
+    fn add_both_forms(&mut self, steps: &[Step<'_>], near: &NearLoop, untested: &HashSet<usize>) {
+        self.code().i64_const(0);
+        for root in &near.small {
+            self.code().local_get(*root).i64_const(1 << 32).i64_add().i64_or();
+        }
+        for roots in &near.pointers {
+            self.code().i64_const(-NULL_PAGE);
+            roots.iter().for_each(|root| _ = self.code().local_get(*root).i64_add());
+            // Only its sign counts.
+            self.code().i64_const(63).i64_shr_s().i64_or();
+        }
+        let Instruction::Loop(results) = steps[near.steps.start].instruction else {
+            unreachable!("a near loop begins with `loop`")
+        };
+        self.code().i64_const(33).i64_shr_u().i64_eqz().if_(results);
+        for (untested, ending) in
+            [(&near.untested, Instruction::Else), (untested, Instruction::End)]
+        {
+            let mut open_blocks = 0;
+            for (position, step) in near.steps.clone().zip(&steps[near.steps.clone()]) {
+                // A branch out of the loop now leaves the `if` too.
+                let beyond = |depth: &u32| depth + u32::from(*depth >= open_blocks);
+                let instruction = match &step.instruction {
+                    Instruction::Br(depth) => Instruction::Br(beyond(depth)),
+                    Instruction::BrIf(depth) => Instruction::BrIf(beyond(depth)),
+                    Instruction::BrTable(depths, last) => {
+                        Instruction::BrTable(depths.iter().map(beyond).collect(), beyond(last))
+                    }
+                    other => other.clone(),
+                };
+                open_blocks += u32::from(step.opens_block());
+                open_blocks -= u32::from(matches!(instruction, Instruction::End));
+                self.add(instruction, step.offset, untested.contains(&position));
+            }
+            self.function.instruction(&ending);
+        }
     }
 
     fn code(&mut self) -> InstructionSink<'_> {
@@ -117,7 +129,8 @@ impl<'a, 'sites> BodyLowering<'a, 'sites> {
         self.first_scratch + scratch as u32
     }
 
-    fn add(&mut self, mut instruction: Instruction<'_>) {
+    fn add(&mut self, mut instruction: Instruction<'_>, offset: usize, is_near: bool) {
+        self.offset = offset;
         match instruction {
             Instruction::MemoryCopy { .. } => return self.copy(),
             Instruction::MemoryFill(_) => return self.fill(),
@@ -135,7 +148,10 @@ impl<'a, 'sites> BodyLowering<'a, 'sites> {
                 self.note_site();
                 self.code().i32_wrap_i64();
             }
-            _ => Access::of(&mut instruction).into_iter().for_each(|it| self.translate_address(it)),
+            Instruction::GlobalSet(STACK_POINTER) => self.test_stack(),
+            _ => Access::of(&mut instruction)
+                .into_iter()
+                .for_each(|it| self.translate_address(it, is_near)),
         }
         self.function.instruction(&instruction);
     }
@@ -151,32 +167,57 @@ impl<'a, 'sites> BodyLowering<'a, 'sites> {
 
     /// Takes a word off the stack, and begins code that runs only if its upper half is not zero.
     fn if_far(&mut self) {
-        self.code().i64_const(32).i64_shr_u().i64_const(0).i64_ne().if_(BlockType::Empty);
+        // The access needs the lower half anyway, so this costs only a comparison.
+        let word = self.local(Scratch::Tested);
+        self.code().local_tee(word).i32_wrap_i64().i64_extend_i32_u().local_get(word).i64_ne();
+        self.code().if_(BlockType::Empty);
         self.note_site();
     }
 
+    /// Accesses to a frame have no test, so a new stack pointer has one.
+    fn test_stack(&mut self) {
+        let (pointer, overflow) = (self.local(Scratch::Address), self.hooks.overflow);
+        self.code().local_tee(pointer).i64_const(NULL_PAGE).i64_lt_s().if_(BlockType::Empty);
+        // The report needs a stack, and the program has no more use for its own.
+        self.code().i64_const((STACK_BYTES / 2).into()).global_set(STACK_POINTER);
+        self.code().call(overflow).unreachable().end().local_get(pointer);
+    }
+
     /// Replaces the 64-bit address among an access's operands by one in the Wasm memory.
-    fn translate_address(&mut self, Access { place, bytes, stored }: Access<'_>) {
-        let (address, value) = (self.local(Scratch::Address), stored.map(|it| self.local(it)));
+    fn translate_address(&mut self, mut access: Access<'_>, is_near: bool) {
+        let value = access.stored.map(|ty| match ty {
+            ValType::I32 => self.local(Scratch::I32),
+            ValType::F32 => self.local(Scratch::F32),
+            ValType::F64 => self.local(Scratch::F64),
+            _ => self.local(Scratch::I64),
+        });
         if let Some(value) = value {
             self.code().local_set(value);
         }
-        self.code().i64_const(place.offset.cast_signed().wrapping_sub(NULL_PAGE)).i64_add();
-        self.code().local_tee(address);
-        self.if_far();
-        self.code().local_get(address).i64_const(NULL_PAGE).i64_add();
-        self.code().i32_const(if value.is_some() { bytes | IS_STORE } else { bytes });
-        let Hooks { reach, stray, .. } = *self.hooks;
-        match reach {
-            Some(reach) => {
-                self.code().call(reach).i64_const(NULL_PAGE).i64_sub().local_set(address).end()
-            }
-            None => self.code().call(stray).unreachable().end(),
-        };
-        self.code().local_get(address).i32_wrap_i64();
+        if !is_near {
+            self.test_address(&mut access);
+        }
+        self.code().i32_wrap_i64();
         if let Some(value) = value {
             self.code().local_get(value);
         }
+    }
+
+    /// Leaves a near address in place of the one on the stack. It is less `NULL_PAGE`, so that one test of the upper half
+    /// finds both null pointers and the device's.
+    fn test_address(&mut self, Access { place, bytes, stored }: &mut Access<'_>) {
+        let address = self.local(Scratch::Address);
+        self.code().i64_const(place.offset.cast_signed().wrapping_sub(NULL_PAGE)).i64_add();
+        self.code().local_tee(address);
+        self.if_far();
+        self.code().local_get(address);
+        self.code().i32_const(if stored.is_some() { *bytes | IS_STORE } else { *bytes });
+        let Hooks { reach, stray, .. } = *self.hooks;
+        match reach {
+            Some(reach) => self.code().call(reach).local_set(address).end(),
+            None => self.code().call(stray).unreachable().end(),
+        };
+        self.code().local_get(address);
         place.offset = NULL_PAGE.cast_unsigned();
     }
 

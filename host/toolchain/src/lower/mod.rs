@@ -4,7 +4,9 @@
 //! access through it goes to the runtime. None of this confines the program: the host treats the result as any plugin.
 
 mod body;
+mod near;
 mod sites;
+mod step;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -23,19 +25,25 @@ use self::sites::Sites;
 use crate::carried;
 
 /// What the runtime defines for this pass. `guests/cuda/runtime/lowering.h` says what each is.
-pub(crate) const NEEDED_SYMBOLS: [&str; 6] = [
+pub(crate) const NEEDED_SYMBOLS: [&str; 7] = [
     "warpcell_reach",
     "warpcell_stray",
+    "warpcell_overflow",
     "warpcell_copy",
     "warpcell_fill",
     "warpcell_site",
     "warpcell_files",
 ];
 /// Is linked only into a program that can have memory which both host code and kernels use.
-pub(crate) const SHARES_MEMORY: &str = "warpcell_shares_memory";
+const SHARES_MEMORY: &str = "warpcell_shares_memory";
 
 /// The name of the empty custom section that tells a program from other plugins.
 const PROGRAM_MARK: &str = "warpcell-program";
+
+/// An access below this address is through a null pointer.
+const NULL_PAGE: i64 = 4096;
+/// The linker makes this global first.
+const STACK_POINTER: u32 = 0;
 
 type Lowered<T = ()> = std::result::Result<T, reencode::Error<String>>;
 
@@ -129,6 +137,7 @@ impl<'a> Lowering<'a> {
                     .then(|| index_of("warpcell_reach"))
                     .transpose()?,
                 stray: index_of("warpcell_stray")?,
+                overflow: index_of("warpcell_overflow")?,
                 copy: index_of("warpcell_copy")?,
                 fill: index_of("warpcell_fill")?,
                 site_address: address_of("warpcell_site")?,
@@ -172,8 +181,9 @@ impl Reencode for Lowering<'_> {
         exports: &mut ExportSection,
         export: wasmparser::Export<'_>,
     ) -> Lowered {
-        let is_for_this_pass =
-            export.kind == ExternalKind::Global || NEEDED_SYMBOLS.contains(&export.name);
+        let is_for_this_pass = export.kind == ExternalKind::Global
+            || export.name == SHARES_MEMORY
+            || NEEDED_SYMBOLS.contains(&export.name);
         if is_for_this_pass { Ok(()) } else { reencode::utils::parse_export(self, exports, export) }
     }
 

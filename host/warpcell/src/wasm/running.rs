@@ -123,6 +123,10 @@ fn run_guest<T: Send>(
     let _ticking = engine.keep_ticking();
     store.set_epoch_deadline(1);
     store.data().wasi.follow(store.data().host.scope.watch());
+    let run = |store: &mut Store<Guest>| {
+        let _attending = store.data().host.scope.attend();
+        run(store)
+    };
     // WASI blocks on Tokio, which panics on a thread that is already running its tasks.
     let result = if tokio::runtime::Handle::try_current().is_ok() {
         let joined = thread::scope(|threads| threads.spawn(|| run(store)).join());

@@ -78,6 +78,7 @@ mod tests {
         [&secret, &header].iter().for_each(|file| fs::write(file, "text").unwrap());
         std::os::unix::fs::symlink(&secret, headers.join("link.h")).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
         let confined = move || {
             keep_to_compiler_files(&tools, std::slice::from_ref(&headers), &scratch).unwrap();
             seccompiler::apply_filter(&filter(compiler_rules().unwrap()).unwrap()).unwrap();
@@ -86,7 +87,7 @@ mod tests {
             assert!(fs::write(&header, "").is_err() && fs::write(tools.join("cc"), "").is_err());
             assert!(fs::rename(&secret, scratch.join("taken")).is_err());
             assert!(fs::hard_link(&secret, scratch.join("taken")).is_err());
-            assert!(TcpStream::connect(listener.local_addr().unwrap()).is_err());
+            assert!(TcpStream::connect(address).is_err());
             assert!(Command::new("/bin/sh").args(["-c", ":"]).status().is_err());
         };
         thread::spawn(confined).join().unwrap();
