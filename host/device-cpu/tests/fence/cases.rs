@@ -139,6 +139,24 @@ pub const ALL: &[(&str, &str)] = &[
         "setp.lt.u32 %p0, %t, 32; @%p0 wmma.load.c.sync.aligned.col.m16n16k16.shared.f16 {%sum, %r1, %r2, %r3}, [tile], 0x80000000;",
         "stride of 2147483648",
     ),
+    // A stride in a register: one that is constant and wrong, and one that only starts right.
+    (
+        "{ .reg .b32 n; mov.u32 n, 12; setp.lt.u32 %p0, %t, 32; @%p0 wmma.load.c.sync.aligned.col.m16n16k16.shared.f16 {%sum, %r1, %r2, %r3}, [tile], n; }",
+        "a multiple of 16",
+    ),
+    (
+        "{ .reg .b32 n; mov.u32 n, 16; setp.lt.u32 %p0, %t, 32; @%p0 mov.u32 n, 12; @%p0 wmma.load.c.sync.aligned.col.m16n16k16.shared.f16 {%sum, %r1, %r2, %r3}, [tile], n; }",
+        "a multiple of 16",
+    ),
+    // The warp is known to be whole at the second matrix, where it leaves together.
+    (
+        "setp.ge.u32 %p0, %t, 32; @%p0 bra past; ld.param.u64 %d0, [first]; wmma.load.c.sync.aligned.row.m16n16k16.global.f16 {%sum, %r1, %r2, %r3}, [%d0], 16; wmma.store.d.sync.aligned.row.m16n16k16.global.f16 [%d0+32], {%t, %t, %t, %t}, 24; past:",
+        "write of 752 bytes at offset 32",
+    ),
+    (
+        "setp.ge.u32 %p0, %t, 32; @%p0 bra past; ld.param.u64 %d0, [first]; setp.eq.u32 %p1, %t, 7; selp.b64 %d1, 512, 0, %p1; add.u64 %d1, %d0, %d1; wmma.load.c.sync.aligned.row.m16n16k16.global.f16 {%sum, %r1, %r2, %r3}, [%d0], 16; wmma.load.c.sync.aligned.row.m16n16k16.global.f16 {%sum, %r1, %r2, %r3}, [%d1], 16; past:",
+        "thread (7, 0, 0)",
+    ),
 ];
 
 /// A kernel is stopped before it starts, through the mailbox; and others as they run, through the record.

@@ -16,6 +16,7 @@ mod pointers;
 mod regions;
 mod reloads;
 mod rewrite;
+mod strides;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -124,6 +125,7 @@ impl Verified {
         let layout = Layout::new(module, &module.kernels()[index], &kernel).map_err(locate)?;
         let builder::Builder { flat: mut function, layout, copies, .. } =
             inline::flatten(module, &kernel, layout, effort).map_err(locate)?;
+        strides::make_literal(&mut function);
         reloads::forbid(&mut function);
         let mut verified = Verified {
             module: module.clone(),
