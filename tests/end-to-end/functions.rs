@@ -122,7 +122,8 @@ fn an_argument_is_checked_against_the_signature(device: &'static str) {
     call(&folder, "widen bytes=003e in=x.npy")
         .assert_ends("refused bad-input", &["takes an array of f16"]);
     call(&folder, "make_pair i32=1").assert_ends("refused bad-input", &["take only a scalar"]);
-    for missing in ["scael", "mangled", "a_kernel"] {
+    call(&folder, "take_nothing bytes=00 i32=1").assert_ends("refused bad-input", &["Nothing"]);
+    for missing in ["scael", "mangled", "a_kernel", "main"] {
         call(&folder, missing)
             .assert_ends("refused not-found", &["no `extern \"C\"` host function"]);
     }
@@ -138,6 +139,7 @@ fn a_function_that_misbehaves_saves_nothing(device: &'static str) {
             "fault out-of-bounds",
             &["functions.cu:8", "`y.npy`"][..],
         ),
+        ("quit out=y.npy:f32:1", "fault trap", &["did not return"]),
         ("scale_in_place in=x.npy", "fault read-only", &["`x.npy`"]),
         (
             "peek in=x.npy",

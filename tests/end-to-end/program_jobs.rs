@@ -25,6 +25,7 @@ pub fn add(suite: &mut Suite) {
     cases!(suite, &["cpu"], if has_toolchain, [
         the_crate_builds_texts_and_calls_them,
         a_compiler_has_a_limit_of_memory,
+        a_changed_header_is_built_again,
     ]);
     cases!(suite, &["cpu"], if has_toolchain && CAN_LOOK, [no_compiler_outlasts_its_time]);
     let can_confine = Worker::isolated([cli_path()], "cpu", policy(&[])).is_ok();
@@ -144,12 +145,13 @@ fn a_source_reads_only_what_its_job_names(device: &'static str) {
         printing("e.c", "#embed \"want.txt\""),
         with(printing("f.c", "#include <../want.txt>"), json!({"include": ["headers"]})),
         with(printing("g.c", "#include <want.txt>"), json!({"include": ["."]})),
+        json!({"program": "g.c", "include": ["."], "expect_stdout": "42"}),
     ];
     let verdicts = batch::run(&folder, &jobs);
     let refused = "compile-error";
     assert_eq!(
         codes(&verdicts),
-        ["ok", "ok", refused, refused, refused, refused, "bad-input"],
+        ["ok", "ok", refused, refused, refused, refused, "bad-input", "bad-input"],
         "{verdicts:?}"
     );
     assert_says(&verdicts[2], "a confined compiler reads only");
@@ -157,6 +159,20 @@ fn a_source_reads_only_what_its_job_names(device: &'static str) {
     assert_says(&verdicts[6], "could read it");
     folder.run("run c.c --isolate process").assert_ends("refused compile-error", &["confined"]);
     assert_eq!(folder.run("run c.c").assert_ok().json["stdout"], "42");
+}
+
+fn a_changed_header_is_built_again(device: &'static str) {
+    let folder = Folder::new(device);
+    fs::create_dir(folder.path("headers")).unwrap();
+    folder.write("a.c", "#include <value.h>\nint value(void) { return VALUE; }");
+    let (mut command, mut verdicts) = batch::start(&folder, "- --workers 1 -I headers");
+    for value in 1..=2 {
+        folder.write("headers/value.h", format!("#define VALUE {value}"));
+        batch::send(&command, json!({"id": value, "program": "a.c", "function": "value"}));
+        assert_eq!(verdicts.next().unwrap()["values"]["result"], value);
+    }
+    drop(command.stdin.take());
+    command.wait().unwrap();
 }
 
 fn no_compiler_outlasts_its_time(device: &'static str) {

@@ -30,7 +30,7 @@ const FAULTS: [(&str, &str, &str); 14] = [
     ("host-after-free", "fault stale-handle", "offset 12 of `cudaMallocManaged at bugs.cu:35`"),
     ("host-reads-device", "fault out-of-bounds", "offset 8 of `cudaMalloc at bugs.cu:34`"),
     ("host-overrun", "fault out-of-bounds", "offset 128 of `cudaMallocManaged at bugs.cu:35`"),
-    ("early-read", "fault data-race", "`cudaMallocManaged at bugs.cu:35`"),
+    ("early-read", "fault data-race", "bugs.cu:35`: nothing orders a write by kernel `fill`"),
     ("null", "fault out-of-bounds", "a null pointer"),
     ("loop-on-device", "fault out-of-bounds", "offset 0 of `cudaMalloc at bugs.cu:34`"),
     ("loop-on-null", "fault out-of-bounds", "a null pointer"),

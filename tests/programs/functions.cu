@@ -19,6 +19,8 @@ struct Wrapped {
     double only[1];
 };
 
+struct Nothing {};
+
 enum class Mode : unsigned char { QUIET, LOUD };
 
 int mangled(int value) { return value; }
@@ -57,6 +59,10 @@ float peek(const float* x) { return x[1]; }  // host-reads-device
 void launch_too_much(float* y) { scale_each<<<1, 4096>>>(y, y, 1, 1); }
 
 int free_it(float* y) { return cudaFree(y), cudaGetLastError(); }
+
+void quit(float*) { std::exit(0); }
+
+int take_nothing(Nothing, int value) { return value; }
 
 Pair make_pair(int first) { return {first, 0}; }
 }

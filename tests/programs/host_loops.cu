@@ -47,6 +47,25 @@ LOOP from_halves(int* out, const int* in, int count) {
     for (int i = 0; i < count; i++) out[i] += reinterpret_cast<const int*>(uintptr_t{high} << 32 | low)[i];
 }
 
+LOOP from_a_page(int* out, const int* in, int count) {
+    volatile uint32_t size = 1 << 20, page = reinterpret_cast<uintptr_t>(in) / size, rest = reinterpret_cast<uintptr_t>(in) % size;
+    uint64_t at = page, factor = size, offset = rest;
+    for (int i = 0; i < count; i++) out[i] += *reinterpret_cast<const int*>(at * factor + offset), offset += 4, at += offset >> 20, offset &= 0xfffff;
+}
+
+// A function that calls nothing still has its frame to itself when the runtime fetches a page for it.
+LOOP with_a_small_frame(int* out, const int* in, int count) {
+    int bins[16] = {};
+    for (int i = 0; i < count; i++) bins[in[i] % 16] += out[i];
+    for (int i = 0; i < 16; i++) out[i] = bins[i];
+}
+
+LOOP with_a_sized_frame(int* out, const int* in, int count) {
+    int* sums = static_cast<int*>(__builtin_alloca(count * sizeof(int)));
+    for (int i = 0; i < count; i++) sums[count - 1 - i] = in[i] + out[i];
+    for (int i = 0; i < count; i++) out[i] = sums[in[i]];
+}
+
 LOOP leaving_early(int* out, const int* in, int count) {
     for (int row = 0; row < 5; row++) {
         for (int i = row; i < count; i++) {
@@ -66,11 +85,13 @@ LOOP leaving_early(int* out, const int* in, int count) {
 int main() {
     int *own = new int[2 * COUNT], *pinned;
     OK(cudaMallocHost(&pinned, 2 * COUNT * sizeof(int)));
-    for (auto loop : {by_index, by_stride, backwards, swapping, switching, through_a_table, from_halves, leaving_early}) {
+    for (auto loop : {by_index, by_stride, backwards, swapping, switching, through_a_table, from_halves, from_a_page,
+                      with_a_small_frame, with_a_sized_frame, leaving_early}) {
         std::vector<unsigned> sums;
         for (int* out : {own, pinned}) {
             for (int* in : {own + COUNT, pinned + COUNT}) {
                 for (int i = 0; i < COUNT; i++) out[i] = 7 * i, in[i] = i;
+                OK(cudaDeviceSynchronize());
                 loop(out, in, COUNT);
                 unsigned sum = 0;
                 for (int i = 0; i < COUNT; i++) sum = 31 * sum + out[i];

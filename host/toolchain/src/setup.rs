@@ -14,7 +14,7 @@ use crate::tools::{Tools, file_error};
 use crate::{PACKAGES, Progress, carried, packages, runtime, system};
 
 /// Rises with each change to how the libraries are compiled.
-const REVISION: &[u8] = b"libraries 1";
+const REVISION: &[u8] = b"libraries 2";
 
 pub struct Toolchain {
     root: PathBuf,
@@ -138,6 +138,24 @@ mod tests {
             .unwrap();
         toolchain.make(&part, |_| panic!("made again")).unwrap();
         assert!(part.join("second").exists() && !part.join("first").exists());
+    }
+
+    #[test]
+    fn a_second_setup_waits_for_the_first_and_keeps_its_part() {
+        let root = tempfile::tempdir().unwrap();
+        let (toolchain, (told, heard)) = (toolchain_in(root.path()), std::sync::mpsc::channel());
+        let first = toolchain.lock(&|_| {}).unwrap();
+        std::thread::scope(|threads| {
+            let second =
+                threads.spawn(|| toolchain.set_up(&|it| told.send(it.to_owned()).unwrap()));
+            assert_eq!(heard.recv().unwrap(), "waiting for another setup");
+            for part in [&toolchain.tools.folder, &toolchain.system, &toolchain.runtime] {
+                toolchain.make(part, |_| Ok(())).unwrap();
+            }
+            drop(first);
+            second.join().unwrap().unwrap();
+        });
+        assert_eq!(heard.try_iter().count(), 0);
     }
 
     #[test]

@@ -73,6 +73,8 @@ impl Tools {
             clang.env_remove(variable);
         }
         clang.args(["--target=wasm64-unknown-unknown", "-nostdinc", "-mbulk-memory", "-O2"]);
+        // The lowering adds calls to functions that had none, so even those must claim their frames.
+        clang.args(["-Xclang", "-disable-red-zone"]);
         // Real programs overflow `int` and pun types, and nvcc by default optimizes host code too little for that to show.
         clang.args(["-fwrapv", "-fno-strict-aliasing", "-resource-dir"]).arg(&self.sources);
         clang

@@ -134,13 +134,16 @@ impl Instance {
     fn enter(&mut self, call: Call) -> inner::Result<(inner::Result<()>, Span)> {
         self.await_last_call();
         let running = self.state.running()?;
+        // A program's first entry is `main`, which takes no arguments of a function's.
+        let callable =
+            self.entries.get(usize::from(call.arguments.is_some())..).unwrap_or_default();
         let entry = match &call.entry {
             Some(name) if call.is_test => &name.clone(),
             None => {
                 self.entries.first().ok_or_else(|| error!(NotFound, "the plugin has no entries"))?
             }
-            Some(name) => self.entries.iter().find(|known| *known == name).ok_or_else(|| {
-                let hint = choices(name, self.entries.iter().map(String::as_str));
+            Some(name) => callable.iter().find(|known| *known == name).ok_or_else(|| {
+                let hint = choices(name, callable.iter().map(String::as_str));
                 let what = match call.arguments {
                     Some(_) => "the program has no `extern \"C\"` host function",
                     None => "the plugin has no entry",

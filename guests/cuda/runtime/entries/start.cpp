@@ -8,6 +8,7 @@
 
 #include "entries/arguments.h"
 #include "streams.h"
+#include "system/system.h"
 
 using namespace warpcell;
 using host::Word;
@@ -124,6 +125,7 @@ extern "C" __attribute__((export_name("warpcell:gpu/entries@1.1.0#run"))) Word w
     const HostFunction* function = find_function({letters, length});
     std::free(letters);
     try {
+        warpcell::system::is_in_function = function != nullptr;
         if (!function) run_main();
         static Word result[2];
         result[1] = run_function(*function), result[0] = result[1] != 0;

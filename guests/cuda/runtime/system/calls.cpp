@@ -43,6 +43,7 @@ long fill_randomly(char* bytes, size_t size) {
 
 long exit_program(long status) {
     flush_shared_memory();
+    if (is_in_function && (status & 0xff) == 0) end_program("trap", "the function ended the program, and did not return");
     if (status == 0) list_leaks("never freed");
     host::exit(status & 0xff);
     __builtin_trap();

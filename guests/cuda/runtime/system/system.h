@@ -7,6 +7,9 @@
 
 namespace warpcell::system {
 
+// Set while the host waits for a function to return, and not for `main`.
+inline bool is_in_function;
+
 long map_pages(size_t size);
 long unmap_pages(char* start, size_t size);
 

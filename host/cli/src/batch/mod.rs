@@ -63,6 +63,7 @@ pub fn execute(arguments: &BatchArguments, invocation: &Invocation) -> Result<Re
                     judge,
                     limits,
                     compiler: &arguments.compiler,
+                    jobs: &arguments.jobs,
                     worker: first.take(),
                     start: &start,
                     turns,

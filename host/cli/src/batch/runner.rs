@@ -1,5 +1,7 @@
 //! One thread of a batch: it takes jobs to their verdicts on its own worker.
 
+use std::path::Path;
+
 use parking_lot::RwLock;
 use warpcell::Worker;
 use warpcell_jobs::job::{KernelLaunch, ProgramRun, Task};
@@ -14,6 +16,8 @@ pub struct Runner<'a> {
     pub limits: Limits,
     /// What the command line asks of the compiler, for every job.
     pub compiler: &'a CompilerArguments,
+    /// The file of jobs.
+    pub jobs: &'a Path,
     /// It starts with its first job, so that a short batch starts few.
     pub worker: Option<Worker>,
     pub start: &'a (dyn Fn(&str) -> Result<Worker> + Sync),
@@ -50,6 +54,10 @@ impl Runner<'_> {
             define.splice(..0, self.compiler.define.clone());
             *arch = arch.take().or_else(|| self.compiler.arch.clone());
         }
+        ticket.job = ticket.job.and_then(|job| {
+            job.program().map_or(Ok(()), |it| it.check_cannot_read_its_line(self.jobs))?;
+            Ok(job)
+        });
         self.judge.judge(ticket, &mut Disk::new(self.limits, self.judge.cancel.clone()), |job| {
             let _alone = is_timed.then(|| self.turns.write());
             let _among_others = (!is_timed).then(|| self.turns.read());

@@ -9,6 +9,7 @@ use std::sync::{Arc, Weak};
 
 use rangemap::RangeMap;
 use warpcell_device::{Access, Error, Label, Op, Result, Rows, Touch, View, error};
+use warpcell_ptx::report::kernel_name;
 
 use super::Step;
 use super::clock::{Clock, Stamp};
@@ -35,7 +36,9 @@ impl Actor {
             Step::Upload(_) => ("an upload".into(), None),
             Step::Download(_) => ("a download".into(), None),
             Step::Work(work, _, node) => match &work.subject {
-                Subject::Kernel(kernel) => (format!("kernel {}", quoted(kernel.name())), node),
+                Subject::Kernel(kernel) => {
+                    (format!("kernel {}", quoted(&kernel_name(kernel.name()))), node)
+                }
                 Subject::Conditional(..) => ("a condition".into(), node),
                 Subject::Alloc => ("an allocation".into(), node),
                 _ => (format!("a {}", work.kind()), node),

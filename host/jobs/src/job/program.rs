@@ -112,6 +112,14 @@ impl ProgramRun {
         }
     }
 
+    /// Refuses a job whose source could read its expected text in the file of jobs.
+    pub fn check_cannot_read_its_line(&self, jobs: &Path) -> Result<()> {
+        match self.expect_stdout {
+            Some(ExpectedText::Text(_)) => self.check_cannot_read(jobs),
+            _ => Ok(()),
+        }
+    }
+
     /// A source can take in any file of its include folders, so what is expected of it must lie elsewhere.
     pub(super) fn check_cannot_read(&self, expected: &Path) -> Result<()> {
         let Some(file) = expected.canonicalize().ok().filter(|_| self.has_sources()) else {

@@ -142,12 +142,15 @@ impl<'a> Unit<'_, 'a> {
             gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type => {
                 let dtype = SMALL_FLOATS.iter().find(|(known, _)| *known == name).map(|it| it.1);
                 let shape = match number(&entry, gimli::DW_AT_byte_size) {
-                    Some(bytes) => Shape::Struct {
-                        bytes,
-                        dtype,
-                        passed_as: self.only_scalar(&entry, bytes, depth)?,
-                    },
-                    None => Shape::Other,
+                    // Wasm passes nothing for an empty struct.
+                    Some(bytes) if !self.members(&entry)?.is_empty() || bytes > 1 => {
+                        Shape::Struct {
+                            bytes,
+                            dtype,
+                            passed_as: self.only_scalar(&entry, bytes, depth)?,
+                        }
+                    }
+                    _ => Shape::Other,
                 };
                 plain(name, shape)
             }
@@ -163,18 +166,23 @@ impl<'a> Unit<'_, 'a> {
         })
     }
 
+    /// A struct's bases and data members.
+    fn members(&self, record: &Entry<'a>) -> Result<Vec<Entry<'a>>> {
+        let mut members = self.children(record)?;
+        members.retain(|it| {
+            [gimli::DW_TAG_member, gimli::DW_TAG_inheritance].contains(&it.tag())
+                && !it.has_attr(gimli::DW_AT_declaration)
+        });
+        Ok(members)
+    }
+
     /// The scalar that fills a struct and is all that it has, if the struct can be copied by its bytes.
     fn only_scalar(&self, record: &Entry<'a>, bytes: u64, depth: u32) -> Result<Option<Scalar>> {
         let by_reference = AttributeValue::CallingConvention(gimli::DW_CC_pass_by_reference);
         if bytes > 8 || record.attr_value(gimli::DW_AT_calling_convention) == Some(by_reference) {
             return Ok(None);
         }
-        let mut members = self.children(record)?;
-        members.retain(|it| {
-            [gimli::DW_TAG_member, gimli::DW_TAG_inheritance].contains(&it.tag())
-                && !it.has_attr(gimli::DW_AT_declaration)
-        });
-        let [member] = &members[..] else { return Ok(None) };
+        let [member] = &self.members(record)?[..] else { return Ok(None) };
         let scalar = match self.type_of(member, depth + 1)?.shape {
             Shape::Scalar(scalar) => Some(scalar),
             Shape::Pointer(_) => Some(POINTER),

@@ -18,7 +18,7 @@ use crate::link::STACK_BYTES;
 const MAX_LOOP_STEPS: usize = 4000;
 /// Each look at a loop may find more locals that do not stay small.
 const MAX_LOOKS: usize = 8;
-/// A shift by more builds a word from its parts, and does not scale an index.
+/// A shift or a product by more may build a word from its parts, and not scale an index.
 const MAX_SCALING_BITS: i64 = 12;
 
 /// Locals, each for the value that it has when a round of a loop begins.
@@ -256,7 +256,10 @@ impl<'a> Walk<'a> {
                 Some(Small::default())
             }
             I64Shl if constant.is_some_and(|bits| (0..=MAX_SCALING_BITS).contains(&bits)) => first,
-            I64Add | I64Sub | I64Or | I64And | I64Mul | Select => combine(first, second),
+            I64Mul if constant.is_some_and(|it| it.unsigned_abs() <= 1 << MAX_SCALING_BITS) => {
+                first
+            }
+            I64Add | I64Sub | I64Or | I64And | Select => combine(first, second),
             _ => None,
         };
         self.stack.extend((0..given).map(|_| result.clone()));

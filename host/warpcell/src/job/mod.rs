@@ -106,7 +106,7 @@ impl Job {
     }
 
     /// A call of a CUDA C++ program, which the worker first builds. An isolated one [confines](Sources::build_isolated) the
-    /// compilers. A worker keeps the last few programs whose sources are all [texts](Sources::text).
+    /// compilers. A worker keeps the last few programs whose sources are all [texts](Sources::text), with no folder of headers.
     pub fn program(sources: Sources, call: Call) -> Self {
         let job = Self::call(sources.name(), [], call);
         Self { unbuilt: Some(sources), ..job }

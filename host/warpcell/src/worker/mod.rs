@@ -189,7 +189,8 @@ impl Worker {
             }
         };
         // A file may have changed since the last job.
-        if sources.files.iter().any(|source| source.text.is_none()) {
+        let has_files = sources.files.iter().any(|source| source.text.is_none());
+        if has_files || !sources.options.0.folders.is_empty() {
             return build();
         }
         self.programs.get_or_make(sources.clone(), || match build() {
