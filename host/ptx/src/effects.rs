@@ -7,7 +7,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::report::{Intent, ROW_BYTES};
+use crate::report::{Intent, ROW_BYTES, bad_stride, stride_unit};
 use crate::typed::{Base, Instruction, Modifier, Opcode, Register, Service, Value};
 use crate::{Space, Type};
 
@@ -119,6 +119,16 @@ pub enum Cost {
     MemoryFence,
     /// A sleep, or a routine of the fence's.
     Pause,
+}
+
+impl Tile {
+    /// The bytes from its first to its last, if its stride is a literal that breaks no rule.
+    pub fn literal_span(&self, instruction: &Instruction) -> Option<u32> {
+        let Value::Immediate(stride) = instruction.inputs[self.stride].value else { return None };
+        let (stride, unit) = (stride as u32, stride_unit(self.line_bytes));
+        bad_stride(stride, self.element_bytes, unit).is_none().then_some(())?;
+        (stride * self.element_bytes).checked_mul(self.lines - 1)?.checked_add(self.line_bytes)
+    }
 }
 
 impl Access {

@@ -148,7 +148,12 @@ pub const ALL: &[(&str, &str)] = &[
         "{ .reg .b32 n; mov.u32 n, 16; setp.lt.u32 %p0, %t, 32; @%p0 mov.u32 n, 12; @%p0 wmma.load.c.sync.aligned.col.m16n16k16.shared.f16 {%sum, %r1, %r2, %r3}, [tile], n; }",
         "a multiple of 16",
     ),
-    // The warp is known to be whole at the second matrix, where it leaves together.
+    // A matrix that is proved, and ends as near its view's end as its alignment lets it.
+    (
+        "setp.ge.u32 %p0, %t, 32; @%p0 bra past; ld.param.u64 %d0, [first]; wmma.store.d.sync.aligned.row.m16n16k16.global.f16 [%d0+16], {%t, %t, %t, %t}, 24; past:",
+        "",
+    ),
+    // The second of two matrices is blamed, and so is the one thread whose address is wrong.
     (
         "setp.ge.u32 %p0, %t, 32; @%p0 bra past; ld.param.u64 %d0, [first]; wmma.load.c.sync.aligned.row.m16n16k16.global.f16 {%sum, %r1, %r2, %r3}, [%d0], 16; wmma.store.d.sync.aligned.row.m16n16k16.global.f16 [%d0+32], {%t, %t, %t, %t}, 24; past:",
         "write of 752 bytes at offset 32",

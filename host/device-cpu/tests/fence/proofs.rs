@@ -206,6 +206,21 @@ fn the_usual_shapes_are_proved_exactly() {
 }
 
 #[test]
+fn a_matrix_with_a_constant_stride_is_proved_to_its_last_byte() {
+    for (strides, matrix, len) in [
+        ("mov.u32 %n, 24;", "c.sync.aligned.row.m16n16k16", Some(15 * 48 + 32)),
+        ("mov.u32 %n, 8;", "c.sync.aligned.row.m32n8k16", Some(31 * 16 + 16)),
+        ("mov.u32 %n, 40;", "c.sync.aligned.col.m32n8k16", Some(7 * 80 + 64)),
+        ("mov.u32 %n, 20;", "c.sync.aligned.row.m16n16k16", None),
+        ("mov.u32 %n, 24; @%p mov.u32 %n, 32;", "c.sync.aligned.row.m16n16k16", None),
+    ] {
+        let code = format!("{{ .reg .b32 %n; {strides} mov.u64 %at, 0; @ACCESS }}");
+        let load = format!("wmma.load.{matrix}.global.f16 {{%r0, %r1, %r2, %r3}}, [%at], %n;");
+        assert_eq!(Case::new(&code, &load, 0).tightest(16).map(|cut| cut.len), len, "{code}");
+    }
+}
+
+#[test]
 fn premises_have_how_far_a_pointer_lies_into_its_view_and_no_address() {
     let case = Case::new("mov.u64 %at, -4; @ACCESS", "st.global.u32 [%at], 1;", 0);
     let premises = |address: u64, pointer: u64| {

@@ -14,7 +14,7 @@ use super::writer::{Writer, Written};
 use crate::effects::{Access, Effects, Extent, Synchronization, Tile};
 use crate::flat::{Placed, Region};
 use crate::prove::Verdict;
-use crate::report::{STRIDE_LIMIT, bad_stride, stride_unit};
+use crate::report::{STRIDE_LIMIT, stride_unit};
 use crate::typed::{Base, Instruction, Modifier, Value};
 use crate::{Space, Type};
 
@@ -49,7 +49,7 @@ impl Writer<'_> {
         let routes: SmallVec<[Routes; 2]> =
             numbers.map(|number| self.routes(instruction, number)).collect();
         if needs_whole_warp {
-            self.settle_as_a_warp();
+            self.settle();
             self.require_whole_warp(instruction);
         }
 
@@ -68,7 +68,8 @@ impl Writer<'_> {
                 choice.iter().fold(when, |when, route| self.code.both(when, route.is_taken));
             if let (true, When::If(_) | When::Unless(_)) = (needs_whole_warp, when) {
                 let is_taken = self.code.truth(when);
-                when = When::If(self.vote_all(is_taken));
+                when =
+                    When::If(self.code.compute("vote.sync.all.pred", &[&is_taken, &"0xffffffff"]));
             }
             self.take_routes(when, instruction, effects, &choice);
         }
@@ -265,12 +266,10 @@ impl Writer<'_> {
     }
 
     fn test_stride(&mut self, instruction: &Instruction, tile: Tile, stride: U32) {
-        let unit = stride_unit(tile.line_bytes);
-        let is_sound_literal = matches!(instruction.inputs[tile.stride].value,
-            Value::Immediate(bits) if bad_stride(bits as u32, tile.element_bytes, unit).is_none());
-        if is_sound_literal || !self.keeps(Safeguard::Stride) {
+        if tile.literal_span(instruction).is_some() || !self.keeps(Safeguard::Stride) {
             return;
         }
+        let unit = stride_unit(tile.line_bytes);
         let is_short = self.code.test(stride, Is::Below, STRIDE_LIMIT);
         let is_aligned = self.code.lacks(stride, unit / tile.element_bytes - 1);
         let is_sound = self.code.and(is_short, is_aligned);

@@ -27,8 +27,6 @@ struct Stub {
     values: SmallVec<[NarrowOrWide; 4]>,
     /// For each group of accesses that was tested, its guard if it has one.
     guards: SmallVec<[Option<Pred>; 4]>,
-    /// Set if threads that broke no rule come here too. Those leave with no report.
-    is_innocent: Option<Pred>,
 }
 
 #[derive(Default)]
@@ -62,7 +60,6 @@ impl Writer<'_> {
         self.faults.sites.push(site);
         self.out_of_the_way(|writer| {
             writer.code.place(label);
-            stub.is_innocent.into_iter().for_each(|it| writer.leave(When::If(it)));
             let mut made = U32::from(u32::MAX);
             for (position, guard) in stub.guards.iter().enumerate() {
                 if let Some(guard) = guard {
@@ -116,17 +113,5 @@ impl Writer<'_> {
             let stub = std::mem::take(&mut self.faults.unsettled_stub);
             self.jump_to_stub(When::Unless(has_passed), site, stub);
         }
-    }
-
-    /// As `settle`, but a warp that is known to be whole leaves together or stays whole. That spares the next matrix
-    /// instruction its test of the warp, and thousands of those take the driver's compiler very long.
-    pub fn settle_as_a_warp(&mut self) {
-        let Some(has_passed) = self.faults.has_passed.filter(|_| self.is_warp_whole) else {
-            return self.settle();
-        };
-        self.faults.unsettled_stub.is_innocent = Some(has_passed);
-        self.faults.has_passed = Some(self.vote_all(has_passed));
-        self.settle();
-        self.is_warp_whole = true;
     }
 }

@@ -20,11 +20,6 @@ impl Writer<'_> {
         }
     }
 
-    /// Whether the predicate holds in all 32 threads, which must all be here.
-    pub fn vote_all(&mut self, holds: Pred) -> Pred {
-        self.code.compute("vote.sync.all.pred", &[&holds, &"0xffffffff"])
-    }
-
     /// The instruction's last input is its mask of members.
     pub fn require_membership(&mut self, instruction: &Instruction) {
         let mask = &instruction.inputs[instruction.inputs.len() - 1];

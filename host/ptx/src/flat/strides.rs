@@ -1,5 +1,5 @@
 //! Writes a matrix's stride as a literal where its register only ever holds one. Compilers keep each stride in a register,
-//! and the fence would otherwise test it at each of a product's thousands of loads.
+//! and only a matrix with a literal one can be proved. The tests of a product's thousands of loads take very long to compile.
 
 use std::collections::HashMap;
 

@@ -35,7 +35,10 @@ impl Walk<'_> {
                 condition = Some(condition.into_iter().fold(reads, Condition::and));
                 most
             }
-            Extent::Tile(_) => return Verdict::Unknown,
+            Extent::Tile(tile) => match tile.literal_span(instruction) {
+                Some(bytes) => bytes,
+                None => return Verdict::Unknown,
+            },
         };
         let address = self.address(state, &instruction.inputs[access.input]);
         let narrowed = condition.map(|condition| condition.given(&self.atoms, &state.known));

@@ -213,20 +213,6 @@ fn long_rows_of_operands_count_toward_the_limit() {
 }
 
 #[test]
-fn a_row_of_matrix_loads_has_one_test_of_the_warp_and_none_of_a_constant_stride() {
-    let load = "wmma.load.c.sync.aligned.row.m16n16k16.global.f16 {r0, r1, r2, r3}, [p], stride;";
-    let counts = [1, 9].map(|loads| {
-        let text = fenced(&format!(
-            ".entry k(.param .u64 given) {{ .reg .b32 r<4>, stride; .reg .b64 p;
-             ld.param.u64 p, [given]; mov.u32 stride, 16; {} }}",
-            load.repeat(loads)
-        ));
-        ["activemask", "fence_report, ("].map(|word| text.matches(word).count())
-    });
-    assert_eq!(counts[1], [counts[0][0], counts[0][1] + 8]);
-}
-
-#[test]
 fn a_barrier_may_count_the_whole_of_a_required_block() {
     let kernel = |barrier: &str| format!(".entry k() .reqntid 64, 2 {{ {barrier} }}");
     assert!(fenced(&kernel("bar.sync 1, 128;")).contains("barrier.sync 3;"));

@@ -39,7 +39,7 @@ fn compare(
     remark: &str,
 ) -> Result<Vec<f64>> {
     let mut run = Command::new(cli_path());
-    run.args(["run", "--device", "cuda", "--set", "memory.wasm=1GiB"]).arg(plugin_path(plugin));
+    run.args(["run", "--device", "cuda"]).arg(plugin_path(plugin));
     let (ours, theirs) =
         (lines_of(run.arg("--").args(arguments))?, lines_of(Command::new(native).args(arguments))?);
     let mut ratios = Vec::new();
@@ -59,17 +59,23 @@ fn compare(
 
 pub fn measure(table: &mut Table) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let (source, native) = (programs_folder().join("speed.cu"), folder.path().join("speed"));
-    let built =
-        Command::new("nvcc").args(["-O2", "-arch=native", "-o"]).args([&native, &source]).status();
-    if !built.is_ok_and(|status| status.success()) {
+    let build = |level: &str| {
+        let (source, native) = (programs_folder().join("speed.cu"), folder.path().join(level));
+        let mut nvcc = Command::new("nvcc");
+        let built = nvcc.args([level, "-arch=native", "-o"]).args([&native, &source]).status();
+        built.is_ok_and(|status| status.success()).then_some(native)
+    };
+    // Unless it is told to, nvcc does not optimize host code.
+    let Some((native, unoptimized)) = build("-O2").zip(build("-O0")) else {
         table.skip("a CUDA C++ program", "nvcc cannot build it");
         return Ok(());
-    }
+    };
     let ratios = compare(table, "program-speed", &native, &[], "")?;
     table.summarize("host loops", &ratios);
     let ratios =
         compare(table, "program-speed_pinned", &native, &["host"], ", beside pinned memory")?;
     table.summarize("host loops beside pinned memory", &ratios);
+    let ratios = compare(table, "program-speed", &unoptimized, &["host"], ", natively at -O0")?;
+    table.summarize("host loops, natively at -O0", &ratios);
     Ok(())
 }
