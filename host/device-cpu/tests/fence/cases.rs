@@ -148,6 +148,11 @@ pub const ALL: &[(&str, &str)] = &[
         "{ .reg .b32 n; mov.u32 n, 16; setp.lt.u32 %p0, %t, 32; @%p0 mov.u32 n, 12; @%p0 wmma.load.c.sync.aligned.col.m16n16k16.shared.f16 {%sum, %r1, %r2, %r3}, [tile], n; }",
         "a multiple of 16",
     ),
+    // A stride that is set only later, or under a guard that fails, is still zero.
+    (
+        "{ .reg .b32 n, m; setp.ge.u32 %p0, %t, 32; @%p0 bra past; @%p0 mov.u32 m, 12; wmma.load.c.sync.aligned.col.m16n16k16.shared.f16 {%sum, %r1, %r2, %r3}, [tile], n; wmma.load.c.sync.aligned.col.m16n16k16.shared.f16 {%sum, %r1, %r2, %r3}, [tile], m; mov.u32 n, 12; past: }",
+        "",
+    ),
     // A matrix that is proved, and ends as near its view's end as its alignment lets it.
     (
         "setp.ge.u32 %p0, %t, 32; @%p0 bra past; ld.param.u64 %d0, [first]; wmma.store.d.sync.aligned.row.m16n16k16.global.f16 [%d0+16], {%t, %t, %t, %t}, 24; past:",

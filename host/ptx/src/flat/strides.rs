@@ -1,40 +1,29 @@
-//! Writes a matrix's stride as a literal where its register only ever holds one. Compilers keep each stride in a register,
+//! Writes a matrix's stride as a literal where its register is sure to hold a constant. Compilers keep each stride in a register,
 //! and only a matrix with a literal one can be proved. The tests of a product's thousands of loads take very long to compile.
 
-use std::collections::HashMap;
-
+use super::Anchors;
 use crate::effects::Extent;
-use crate::typed::{Function, Opcode, Register, Value};
+use crate::typed::{Function, Value};
 
 pub(super) fn make_literal(function: &mut Function) {
-    let mut strides = Vec::new();
-    for (index, instruction) in function.instructions.iter().enumerate() {
+    let mut anchors = Anchors::new(&function.registers, &function.instructions);
+    let mut literals = Vec::new();
+    for (index, (instruction, is_label)) in
+        function.instructions.iter().zip(function.labels()).enumerate()
+    {
+        if is_label {
+            anchors.pass_label();
+        }
         for access in instruction.effects().accesses {
-            if let Extent::Tile(tile) = access.extent {
-                let register = instruction.inputs[tile.stride].register();
-                strides.extend(register.map(|register| (index, tile.stride, register)));
-            }
+            let Extent::Tile(tile) = access.extent else { continue };
+            let stride =
+                instruction.inputs[tile.stride].register().map(|it| anchors.of_register(it));
+            let constant = stride.filter(|stride| stride.is_constant());
+            literals.extend(constant.map(|stride| (index, tile.stride, stride.offset as u32)));
         }
+        anchors.pass(instruction);
     }
-    if strides.is_empty() {
-        return;
-    }
-    // For each register that is written, its one value, or None if it may have others.
-    let mut constants: HashMap<Register, Option<u64>> = HashMap::new();
-    for instruction in &function.instructions {
-        let constant = match (instruction.opcode, &instruction.results[..], &instruction.inputs[..])
-        {
-            (Opcode::Mov, [_], [only]) if let Value::Immediate(bits) = only.value => Some(bits),
-            _ => None,
-        };
-        for register in instruction.writes() {
-            let known = constants.entry(register).or_insert(constant);
-            *known = known.filter(|bits| Some(*bits) == constant);
-        }
-    }
-    for (index, input, register) in strides {
-        if let Some(Some(bits)) = constants.get(&register) {
-            function.instructions[index].inputs[input].value = Value::Immediate(*bits);
-        }
+    for (index, input, stride) in literals {
+        function.instructions[index].inputs[input].value = Value::Immediate(stride.into());
     }
 }

@@ -52,7 +52,10 @@ impl Walk<'_> {
                 if self.is_inside(known, placed, (address.clone(), bits), bytes) != Some(true) {
                     return Verdict::Aligned;
                 }
-                if let [Region::Traced(_)] = placed.regions[..] {
+                // A matrix joins no convoy, and would only take an anchor's place.
+                if let ([Region::Traced(_)], false) =
+                    (&placed.regions[..], matches!(access.extent, Extent::Tile(_)))
+                {
                     self.positions[number] = self.position(address, number as u32);
                 }
                 Verdict::Safe
