@@ -44,10 +44,17 @@ entries!(
 const PTX: &str = include_str!("kernels.ptx");
 
 fn start(call: &Call) -> Result<(Stream, Buffer<u32>)> {
+    start_with(call, || Ok(()))
+}
+
+/// A test cancels at the word "started". An allocation between the launch and that word could wait in the driver, behind
+/// another test's module load, until the kernel had ended.
+fn start_with(call: &Call, launch: impl FnOnce() -> Result) -> Result<(Stream, Buffer<u32>)> {
     let stream = Stream::main()?;
     let buffer = stream.alloc::<u32>(1 << 18)?;
     forget(buffer.slice(..)?);
     call.set_output("loot", &buffer, &[buffer.len()])?;
+    launch()?;
     log("started");
     Ok((stream, buffer))
 }
@@ -172,12 +179,9 @@ fn finished(call: &Call) -> Result<Buffer<u32>> {
 fn start_spinning(call: &Call) -> Result<(Stream, Buffer<u32>)> {
     let spin = Module::load(PTX)?.kernel("spin")?;
     let (stream, buffer) = (Stream::main()?, Stream::main()?.alloc::<u32>(1)?);
-    stream.launch(
-        &spin,
-        Geometry::new(1, 1),
-        (&finished(call)?, &buffer, call.param_or("milliseconds", 2000_u32)?),
-    )?;
-    start(call)
+    let (finished, milliseconds) = (finished(call)?, call.param_or("milliseconds", 2000_u32)?);
+    let arguments = (&finished, &buffer, milliseconds);
+    start_with(call, || stream.launch(&spin, Geometry::new(1, 1), arguments))
 }
 
 fn waits_for_a_kernel(call: &Call) -> Result {
@@ -218,8 +222,7 @@ fn crowd(call: &Call, blocks: u32, launches: u32) -> Result {
     let finished = finished(call)?;
     let launch =
         || stream.launch(&crowd, Geometry::new(blocks, 1024), (&finished, &since, milliseconds));
-    launch()?;
-    start(call)?;
+    start_with(call, launch)?;
     (1..launches).try_for_each(|_| launch())
 }
 
