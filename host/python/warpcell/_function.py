@@ -2,13 +2,14 @@
 
 import ctypes
 import struct
+from typing import TypeAlias
 
 import numpy as np
 
 from . import _arrays, _native
 from ._errors import Refused
 
-Argument = _arrays.Loan | tuple[str, bytes]
+Argument: TypeAlias = _arrays.Loan | tuple[str, bytes]
 """A loan, or a value's kind and bytes."""
 
 
