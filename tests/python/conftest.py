@@ -2,6 +2,7 @@
 
 import functools
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ PLUGINS = Path(os.environ.get("WARPCELL_PLUGINS", Path(__file__).parents[2] / "t
 FROZEN = Path(__file__).parents[1] / "releases/1.0.0"
 # Never a cluster that is already running, and no report to anyone.
 os.environ |= {"RAY_ADDRESS": "local", "RAY_USAGE_STATS_ENABLED": "0"}
+# A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C need it to arrive.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def open_runtime(device):

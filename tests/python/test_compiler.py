@@ -19,8 +19,9 @@ INTERRUPTED = """
 import os, signal, sys, threading, warpcell
 runtime = warpcell.Runtime("cpu")
 runtime.compile_cuda("")
-signal.signal(signal.SIGTERM, signal.default_int_handler)
-threading.Timer(0.5, os.kill, (os.getpid(), signal.Signals[sys.argv[2]])).start()
+sent = signal.Signals[sys.argv[2]]
+signal.signal(sent, signal.default_int_handler)
+threading.Timer(0.5, os.kill, (os.getpid(), sent)).start()
 try:
     runtime.compile_cuda(sys.argv[1])
 except KeyboardInterrupt:
