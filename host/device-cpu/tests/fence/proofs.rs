@@ -203,12 +203,18 @@ fn what_is_proved_holds_on_the_least_view() {
 #[test]
 fn the_usual_shapes_are_proved_exactly() {
     let indexed = "mul.wide.s32 %at, %r0, 4; @ACCESS";
+    let raise = "add.s32 %r0, %r0, 1;";
+    let set_back = "setp.eq.s32 %q, %r0, 5; selp.b32 %r0, 0, %r0, %q;";
+    let repeat = "add.s32 %n, %n, -1; setp.ne.s32 %p, %n, 0; @%p bra again;";
     for (code, n, len, shift) in [
         (format!("setp.ge.s32 %p, %r0, %n; @%p bra end; {indexed} end:"), 13, 52, 0),
         (format!("setp.ge.s32 %p, %r0, %n; @%p bra end; again: {indexed} add.s32 %r0, %r0, 15; setp.lt.s32 %p, %r0, %n; @%p bra again; end:"), 1000, 4000, 0),
         // A negative stride, and a pointer that steps beside its counter.
         ("mov.u64 %d0, 0; again: mov.u64 %at, %d0; @ACCESS add.s64 %d0, %d0, -8; add.s32 %n, %n, -1; setp.ne.s32 %p, %n, 0; @%p bra again;".into(), 10, 76, 72),
         (format!("ld.global.u32 %r0, [%noise]; setp.ge.u32 %p, %r0, %n; @%p bra end; {indexed} end:"), 9, 36, 0),
+        // An index that goes round, and is set back just after it has been raised, or just before it is used.
+        (format!("mov.u32 %r0, 0; again: {indexed} {raise} {set_back} {repeat}"), 100, 20, 0),
+        (format!("mov.u32 %r0, 0; again: {set_back} {indexed} {raise} {repeat}"), 100, 20, 0),
         // The sum wraps, so the test lets the most negative indices through.
         (format!("add.s32 %r0, %r0, 0x7ffffff8; setp.ge.s32 %p, %r0, %n; @%p bra end; {indexed} end:"), 4, (1 << 33) + 16, 1 << 33),
     ] {

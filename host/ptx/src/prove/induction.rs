@@ -25,6 +25,9 @@ enum Guess {
         zero_bits: u32,
         has_grown: bool,
     },
+    /// The register is an index that goes round from 0 to this, and is set back by a test for equality. No other guess finds that
+    /// bound, since the test says nothing of a larger index.
+    Ring(i128),
     Nothing,
 }
 
@@ -33,6 +36,8 @@ struct Variable {
     bits: u32,
     first: Linear,
     guess: Guess,
+    /// The guesses of a [`Guess::Ring`] that have not been tried, the next one last.
+    rings: Vec<i128>,
 }
 
 impl Walk<'_> {
@@ -53,6 +58,8 @@ impl Walk<'_> {
                 bits,
                 first: start.clone().unwrap_or_default(),
                 guess: Guess::Step(step.unwrap_or(0)),
+                // The index may be set back before it is used, or just after it has been raised.
+                rings: body.ring.iter().flat_map(|stages| [*stages, stages - 1]).collect(),
             };
             match (start, step) {
                 (None, _) => variable.guess = Guess::Nothing,
@@ -62,8 +69,9 @@ impl Walk<'_> {
             variables.push(variable);
         }
         let mut invariants = self.guess_invariants(body, &entry, &variables, count)?;
-        for round in 0..=MAX_ROUNDS {
-            if round == MAX_ROUNDS {
+        let last_round = MAX_ROUNDS + body.ring.map_or(0, |_| 2);
+        for round in 0..=last_round {
+            if round == last_round {
                 invariants.clear();
                 variables.iter_mut().for_each(|variable| variable.guess = Guess::Nothing);
             }
@@ -88,12 +96,13 @@ impl Walk<'_> {
 
     fn at_header(&mut self, entry: &State, variables: &[Variable], count: Atom) -> State {
         let mut state = entry.clone();
-        for Variable { slot, bits, first, guess } in variables {
+        for Variable { slot, bits, first, guess, .. } in variables {
             let sum = match *guess {
                 Guess::Step(step) => first.plus(step, &Linear::term(count, 1)),
                 Guess::Within { bounds, zero_bits, .. } => {
                     self.base_of(first).plus(1, &self.atoms.fresh(bounds, zero_bits))
                 }
+                Guess::Ring(last) => Some(self.atoms.fresh((0, last), 0)),
                 Guess::Nothing => None,
             };
             state.slots[*slot] = Held::number(sum, *bits);
@@ -161,6 +170,7 @@ impl Walk<'_> {
         let (next, bits) = (again.slots[variable.slot].sum().cloned(), variable.bits);
         Some(match variable.guess {
             Guess::Nothing => true,
+            Guess::Ring(last) => self.math(again).fit(&*next?, bits, (0, last)).is_some(),
             Guess::Step(step) => {
                 let expected = variable.first.plus(step, &Linear::term(count, 1).offset(1)?)?;
                 next?.plus(-1, &expected)?.wrapped(bits).as_constant() == Some(0)
@@ -183,6 +193,11 @@ impl Walk<'_> {
         let Some((on_entry, next)) = offset(entry).zip(offset(again)) else {
             return variable.guess = Guess::Nothing;
         };
+        while let Some(last) = variable.rings.pop() {
+            if base.terms.is_empty() && on_entry.0.0 >= 0 && on_entry.0.1 <= last {
+                return variable.guess = Guess::Ring(last);
+            }
+        }
         let (mut bounds, mut zero_bits, mut has_grown) =
             (hull(on_entry.0, next.0), on_entry.1.min(next.1), false);
         let whole = (0, (1 << bits) - 1);

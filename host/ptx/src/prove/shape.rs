@@ -1,9 +1,13 @@
 //! What the prover works out once for a kernel: its loops, and the instructions that an address or a
 //! branch can depend on.
 
+use std::collections::HashMap;
+
 use super::semantics::is_understood;
 use crate::effects::Action;
-use crate::typed::{BasicBlock, Function, Instruction, Register, basic_blocks};
+use crate::typed::{
+    BasicBlock, Function, Instruction, Modifier, Opcode, Register, Value, basic_blocks,
+};
 
 const MAX_INSTRUCTIONS: usize = 1 << 16;
 /// Each level of a nest is walked a few times for each walk of the one around it.
@@ -17,6 +21,8 @@ pub(super) struct Loop {
     pub items: Vec<usize>,
     /// The slots that it writes, each with its width.
     pub written: Vec<(usize, u32)>,
+    /// The number at which it seems to set an index back to zero, as a loop over the stages of a pipeline does.
+    pub ring: Option<i128>,
 }
 
 pub(super) struct Shape {
@@ -117,17 +123,46 @@ impl Shape {
                 ))
             };
             let mut written: Vec<_> = instructions
+                .clone()
                 .flat_map(Instruction::writes)
                 .filter_map(slot)
                 .filter(|(slot, _)| *slot < self.lasting_slots)
                 .collect();
             written.sort_unstable();
             written.dedup();
-            self.loops[header] = Some(Loop { blocks, items, written });
+            let ring = find_ring(instructions);
+            self.loops[header] = Some(Loop { blocks, items, written, ring });
         }
         self.items = (0..count).filter(|block| !is_claimed[*block]).collect();
         Some(())
     }
+}
+
+/// Looks for a choice of zero by a test of whether something equals a small constant. It only guides a guess.
+fn find_ring<'a>(instructions: impl Iterator<Item = &'a Instruction>) -> Option<i128> {
+    const MAX_STAGES: u64 = 64;
+    let mut compared_with = HashMap::new();
+    for instruction in instructions {
+        let tests_equality = instruction.has(Modifier::Eq) || instruction.has(Modifier::Ne);
+        match (instruction.opcode, &instruction.inputs[..]) {
+            (Opcode::Setp, [_, constant]) if tests_equality => {
+                if let Value::Immediate(stages @ 2..=MAX_STAGES) = constant.value {
+                    compared_with.extend(instruction.writes().map(|outcome| (outcome, stages)));
+                }
+            }
+            (Opcode::Selp, [one, other, choice]) => {
+                let is_reset = [[one, other], [other, one]].iter().any(|[zero, index]| {
+                    zero.value == Value::Immediate(0) && index.register().is_some()
+                });
+                let stages = choice.register().and_then(|it| compared_with.get(&it));
+                if let (true, Some(stages)) = (is_reset, stages) {
+                    return Some((*stages).into());
+                }
+            }
+            _ => {}
+        }
+    }
+    None
 }
 
 fn registers_that_matter(function: &Function) -> Vec<bool> {
