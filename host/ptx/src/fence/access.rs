@@ -67,6 +67,12 @@ impl Writer<'_> {
             self.settle();
             self.require_whole_warp(instruction);
         }
+        if let Some(index) = self.delayed_wait.take() {
+            let wait = &self.kernel.function().instructions[index];
+            self.settle();
+            self.require_whole_warp(wait);
+            self.plain(When::Always, wait, &[]);
+        }
 
         let names_one_block =
             instruction.has(Modifier::SignalsBarrier) && !instruction.has(Modifier::Multicast);

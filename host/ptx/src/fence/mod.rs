@@ -24,6 +24,7 @@ mod lockstep;
 mod maps;
 mod narrow;
 mod needs;
+mod overlap;
 mod plan;
 mod polls;
 mod products;

@@ -150,6 +150,10 @@ impl Writer<'_> {
             .map(|target| target.unwrap_or(0) as usize);
         let (when, goes_back) =
             (self.guard(instruction), first <= index && self.polls_throughout());
+        if goes_back && self.overlaps[index].has_been_polled {
+            self.move_mark_back(when, index, first);
+            return self.jump(when, Label::Instruction(first as u32));
+        }
         if goes_back && action == Action::Branch {
             return self.loop_back(when, index, first);
         }
@@ -165,7 +169,7 @@ impl Writer<'_> {
         }
     }
 
-    /// A test of the mark must come between any two moves. Moves that piled up could wrap it around.
+    /// A test of the mark comes just before or just after each move. Moves that piled up could wrap it around.
     fn move_mark_back(&mut self, when: When, from: usize, to: usize) {
         let Odometer { ref positions, mark, .. } = self.odometer;
         let moved_back = self.code.sub(mark, (positions[from + 1] - positions[to]) as u32);
@@ -174,6 +178,14 @@ impl Writer<'_> {
 
     /// A thread whose poll is due takes another way back, so that a pass through a loop has no more branches than it had.
     fn loop_back(&mut self, when: When, from: usize, to: usize) {
+        // A wait usually ends at its first try, and should then pay for no more than its own branch.
+        let is_wait = self.kernel.function().instructions[to].has(Modifier::TryWait);
+        if is_wait && !matches!(when, When::Always) {
+            let (goes_on, over) = (when.opposite(&mut self.code), self.code.label());
+            self.jump(goes_on, over);
+            self.loop_back(When::Always, from, to);
+            return self.code.place(over);
+        }
         self.move_mark_back(when, from, to);
         let (position, header) = (self.odometer.positions[to], Label::Instruction(to as u32));
         let is_due = self.is_due(position);
@@ -229,6 +241,28 @@ impl Writer<'_> {
             self.detour_to_poll(is_due, position, polled);
             self.code.place(polled);
         }
+    }
+
+    /// Comes before a wait for products, in place of the poll at the [jump back](super::overlap) that follows. The wait needs a whole
+    /// warp, and only a warp that has taken the detour must be tested for that again.
+    pub fn poll_for_loop(&mut self, index: usize, wait: &Instruction) {
+        if !self.polls_throughout() {
+            return;
+        }
+        self.commit_products();
+        self.require_whole_warp(wait);
+        let (position, gathered) = (self.odometer.positions[index], self.gathered);
+        let (is_due, [polled, whole]) =
+            (self.is_due(position), [(); 2].map(|()| self.code.label()));
+        let is_due = self.in_lockstep(When::If(is_due));
+        self.detour_to_poll(is_due, position, polled);
+        self.out_of_the_way(|writer| {
+            writer.code.place(polled);
+            writer.require_whole_warp(wait);
+            writer.code.jump(When::Always, whole);
+        });
+        self.code.place(whole);
+        self.gathered = gathered.min(Gathered::Warp);
     }
 
     /// Polls when the condition holds, and then goes on at `next`, which has this position.

@@ -8,9 +8,8 @@
 
 use std::collections::HashMap;
 
-use smallvec::SmallVec;
-
 use super::abi::hidden;
+use super::bulk::Replaced;
 use super::code::{Is, U32, U64, When, Word};
 use super::explain::Site;
 use super::safeguard::Safeguard;
@@ -34,8 +33,14 @@ pub(super) struct Batch {
 }
 
 impl Writer<'_> {
-    pub fn product(&mut self, index: usize, instruction: &Instruction, product: WarpgroupProduct) {
-        let mut replaced: SmallVec<[(usize, Written); 4]> = SmallVec::new();
+    /// Adds the product to the batch, and gives what stands in for its inputs. This writes only arithmetic.
+    pub fn operands_of_product(
+        &mut self,
+        index: usize,
+        instruction: &Instruction,
+        product: WarpgroupProduct,
+    ) -> Replaced {
+        let mut replaced = Replaced::new();
         for (input, factor) in product.descriptors() {
             let descriptor = &instruction.inputs[input];
             let [low, high] = match self.tiles.parts.get(&(index, input)) {
@@ -50,9 +55,8 @@ impl Writer<'_> {
                 replaced.push((input, Written::Word(Word::Symbol("-1"))));
             }
         }
-        self.plain(When::Always, instruction, &replaced);
-        self.has_uncommitted_products = true;
         self.batch.places.push((instruction.line, instruction.location));
+        replaced
     }
 
     /// The shared memory that the kernel may use, in the units of a descriptor.

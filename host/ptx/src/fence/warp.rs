@@ -38,28 +38,59 @@ impl Writer<'_> {
             }
             let is_partial = self.is_warp_partial();
             match self.calls_rolls {
-                true => self.call_the_roll(When::If(is_partial), instruction),
+                true => {
+                    self.unless_all_is_well(is_partial, |writer| writer.call_the_roll(instruction))
+                }
                 false => self.fault(When::If(is_partial), instruction, SiteKind::PartialWarp, &[]),
             }
             self.gathered = Gathered::Warp;
         }
     }
 
+    /// As [`require_whole_warp`](Self::require_whole_warp), and then reports `otherwise` unless the predicate holds. Usually one branch
+    /// serves for both.
+    pub fn require_whole_warp_and(
+        &mut self,
+        instruction: &Instruction,
+        holds: Pred,
+        otherwise: SiteKind,
+    ) {
+        if self.gathered != Gathered::Unknown
+            || !self.calls_rolls
+            || !self.keeps(Safeguard::WholeWarp)
+        {
+            self.require_whole_warp(instruction);
+            return self.fault(When::Unless(holds), instruction, otherwise, &[]);
+        }
+        let active: U32 = self.code.compute("activemask.b32", &[]);
+        let sound_lanes: U32 = self.code.compute("vote.sync.ballot.b32", &[&holds, &active]);
+        let is_in_doubt = self.code.test(sound_lanes, Is::Unequal, EVERY_LANE);
+        self.unless_all_is_well(is_in_doubt, |writer| {
+            writer.require_whole_warp(instruction);
+            writer.fault(When::Unless(holds), instruction, otherwise, &[]);
+        });
+        self.gathered = Gathered::Warp;
+    }
+
+    /// Has the threads that are in doubt take a detour through what `inquire` writes.
+    fn unless_all_is_well(&mut self, is_in_doubt: Pred, inquire: impl FnOnce(&mut Self)) {
+        let [inquiry, all_is_well] = [(); 2].map(|()| self.code.label());
+        self.jump(When::If(is_in_doubt), inquiry);
+        self.code.place(all_is_well);
+        self.out_of_the_way(|writer| {
+            writer.code.place(inquiry);
+            inquire(writer);
+            writer.code.jump(When::Always, all_is_well);
+        });
+    }
+
     /// Lanes that have spun in a wait may run apart afterwards, and `bar.warp.sync` does not join them. So each that is not with all the
     /// others says where it is. If all 32 are here, the compiler joins them for the instruction, as it does in any kernel.
-    fn call_the_roll(&mut self, when: When, instruction: &Instruction) {
-        let [roll_call, all_here] = [(); 2].map(|()| self.code.label());
-        self.jump(when, roll_call);
-        self.code.place(all_here);
-        self.out_of_the_way(|writer| {
-            writer.code.place(roll_call);
-            let place = U32::from(writer.faults.sites.len() as u32);
-            let here: U32 =
-                writer.code.compute("match.any.sync.b32", &[&place, &U32::from(EVERY_LANE)]);
-            let is_partial = writer.code.test(here, Is::Unequal, EVERY_LANE);
-            writer.fault(When::If(is_partial), instruction, SiteKind::PartialWarp, &[]);
-            writer.code.jump(When::Always, all_here);
-        });
+    fn call_the_roll(&mut self, instruction: &Instruction) {
+        let place = U32::from(self.faults.sites.len() as u32);
+        let here: U32 = self.code.compute("match.any.sync.b32", &[&place, &U32::from(EVERY_LANE)]);
+        let is_partial = self.code.test(here, Is::Unequal, EVERY_LANE);
+        self.fault(When::If(is_partial), instruction, SiteKind::PartialWarp, &[]);
     }
 
     /// Comes before a `bar.warp.sync` with this mask. Lanes that are missing there may be at a roll call, and would wait for these.

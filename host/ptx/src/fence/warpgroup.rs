@@ -86,28 +86,48 @@ impl Writer<'_> {
         if instruction.opcode == Opcode::Setmaxnreg {
             return self.trade_registers(instruction);
         }
-        if self.gathered != Gathered::Warpgroup {
+        if self.overlaps[index].waits_for_product {
+            return self.delayed_fence = Some(index);
+        }
+        let fence = self.delayed_fence.take().map(|it| &self.kernel.function().instructions[it]);
+        let needs_gate = self.gathered != Gathered::Warpgroup;
+        if needs_gate {
+            self.approach_gate(fence.unwrap_or(instruction));
+        }
+        let product = instruction.warpgroup_product();
+        let replaced = product.map(|product| self.operands_of_product(index, instruction, product));
+        if needs_gate {
             // The verifier has limited the instructions that can have a gate.
             self.gates += 1;
-            self.pass_gate(instruction, self.gates);
+            self.pass_gate(fence.unwrap_or(instruction), self.gates);
             self.gathered = Gathered::Warpgroup;
         }
-        self.has_uncommitted_products &= !instruction.has(Modifier::CommitGroup);
-        match instruction.warpgroup_product() {
-            Some(product) => self.product(index, instruction, product),
-            None => self.plain(When::Always, instruction, &[]),
+        if let Some(fence) = fence {
+            self.plain(When::Always, fence, &[]);
         }
+        self.plain(When::Always, instruction, &replaced.unwrap_or_default());
+        self.has_uncommitted_products |= instruction.has(Modifier::MmaAsync);
+        self.has_uncommitted_products &= !instruction.has(Modifier::CommitGroup);
     }
 
+    /// Tests that the warp is whole, and that its warpgroup has three more.
+    fn approach_gate(&mut self, instruction: &Instruction) {
+        if !self.keeps(Safeguard::Gate) {
+            return;
+        }
+        if self.required_threads().is_some_and(|threads| threads.is_multiple_of(THREADS)) {
+            return self.require_whole_warp(instruction);
+        }
+        let is_expected = self.member().is_expected;
+        self.require_whole_warp_and(instruction, is_expected, SiteKind::PartialWarpgroup);
+    }
+
+    /// The warp has [approached](Self::approach_gate) it, and has done only arithmetic since.
     fn pass_gate(&mut self, instruction: &Instruction, number: u16) {
         if !self.keeps(Safeguard::Gate) {
             return;
         }
         let Membership { warpgroup, place, is_expected, .. } = self.member();
-        self.require_whole_warp(instruction);
-        if self.required_threads().is_none_or(|threads| !threads.is_multiple_of(THREADS)) {
-            self.fault(When::Unless(is_expected), instruction, SiteKind::PartialWarpgroup, &[]);
-        }
         let code = &mut self.code;
         code.store(When::Always, "volatile.shared", place.at(GATES), U16::from(number));
         let barrier = code.add(warpgroup, FIRST_GATE);
@@ -177,6 +197,7 @@ impl Writer<'_> {
         let Value::Immediate(count) = instruction.inputs[0].value else {
             unreachable!("the form has a constant")
         };
+        self.approach_gate(instruction);
         self.pass_gate(instruction, (limits::WARPGROUP_INSTRUCTIONS + count) as u16);
         if !trades {
             return;

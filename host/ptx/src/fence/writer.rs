@@ -14,6 +14,7 @@ use super::explain::SiteKind;
 use super::faults::Faults;
 use super::lockstep;
 use super::maps::Remembered;
+use super::overlap::{self, Overlap};
 use super::plan::Plan;
 use super::polls::Odometer;
 use super::products::Batch;
@@ -46,7 +47,7 @@ impl Display for Written {
 }
 
 /// The threads that are known to be at one place together, with nothing since that could have parted them.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Gathered {
     Unknown,
     Warp,
@@ -84,6 +85,12 @@ pub(super) struct Writer<'a> {
     /// Whether one of the kernel's own exits needs lockstep, so that its way out must wait for products.
     pub may_end_in_flight: bool,
     pub has_uncommitted_products: bool,
+    /// By instruction.
+    pub overlaps: Vec<Overlap>,
+    /// The index of a `wgmma.fence` that [waits](Overlap::waits_for_product) for the next product.
+    pub delayed_fence: Option<usize>,
+    /// The index of a `wgmma.wait_group` that [waits](Overlap::waits_for_arrival) for the next arrival.
+    pub delayed_wait: Option<usize>,
     /// What is known of the values of registers. Few kernels need that, so it is found on first use.
     pub ranges: Option<Ranges<'a>>,
     pub tiles: Tiles,
@@ -135,6 +142,9 @@ impl<'a> Writer<'a> {
             keeps_lockstep: false,
             may_end_in_flight: false,
             has_uncommitted_products: false,
+            overlaps: overlap::plan(function),
+            delayed_fence: None,
+            delayed_wait: None,
             ranges,
             tiles,
             batch: Batch::default(),
@@ -163,15 +173,19 @@ impl<'a> Writer<'a> {
             function.instructions.iter().zip(function.labels()).enumerate()
         {
             let effects = instruction.effects();
-            self.keeps_lockstep = needs_lockstep[index];
+            self.keeps_lockstep = needs_lockstep[index] || self.delayed_wait.is_some();
             self.watch_for_the_missing(instruction, &effects, is_label);
-            if ends_batch(is_label, &effects, self.batch.places.len()) {
+            let Overlap { tests_matrices, polls, .. } = self.overlaps[index];
+            if tests_matrices || ends_batch(is_label, &effects, self.batch.places.len()) {
                 self.test_matrices();
             }
             if self.plan.settles_before[index] {
                 self.settle();
             }
             self.poll_before(index);
+            if polls {
+                self.poll_for_loop(index, instruction);
+            }
             if is_label {
                 self.code.place(Label::Instruction(index as u32));
                 self.gathered = Gathered::Unknown;
@@ -222,6 +236,9 @@ impl<'a> Writer<'a> {
             Synchronization::AwaitsProducts => {
                 self.commit_products();
                 self.require_whole_warp(instruction);
+                if self.overlaps[index].waits_for_arrival {
+                    return self.delayed_wait = Some(index);
+                }
             }
             Synchronization::Counted => return self.counted_barrier(instruction),
             Synchronization::Cluster => return self.cluster_barrier(instruction),

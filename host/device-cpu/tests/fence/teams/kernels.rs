@@ -19,7 +19,7 @@ pub fn given_bytes() -> Vec<u8> {
 }
 
 /// A body names one of these with `#` before it. A later one may name an earlier one.
-const PIECES: [(&str, &str); 15] = [
+const PIECES: [(&str, &str); 17] = [
     // Sets `%p3` in the first four million rounds, alike in all threads.
     ("clock", "add.u32 %r5, %r5, 1; setp.lt.u32 %p3, %r5, 4000000;"),
     ("meet", "barrier.cluster.arrive; barrier.cluster.wait;"),
@@ -41,6 +41,17 @@ const PIECES: [(&str, &str); 15] = [
                  wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
                  add.f32 %f0, %f0, %f3; fma.rn.f32 %f0, %f0, 0f40400000, %f5; fma.rn.f32 %f0, %f0, 0f40400000, %f6; cvt.rni.s32.f32 %sum, %f0;"),
     ("plainly", "mov.b64 %d0, 0x4000004000010002; mov.b64 %d1, 0x4000004000010084;"),
+    // Sets up a ring of three barriers for all threads, and begins a loop over it at `next`. `%r6` is the index, and `%r7` the parity.
+    ("ring", "#load #plainly @%first mbarrier.init.shared.b64 [%bar+8], 256; @%first mbarrier.init.shared.b64 [%bar+16], 256;
+              @%first mbarrier.init.shared.b64 [%bar+24], 256; bar.sync 0; mov.u32 %r4, 0; mov.u32 %r6, 0; mov.u32 %r7, 1;
+              shr.u32 %r0, %s, 4; and.b32 %r0, %r0, 0x3fff; cvt.u64.u32 %d2, %r0; add.u64 %d0, %d0, %d2; add.u64 %d1, %d1, %d2;
+              next: setp.eq.u32 %p1, %r6, 3; selp.b32 %r6, 0, %r6, %p1; @%p1 xor.b32 %r7, %r7, 1; mad.lo.u32 %r1, %r6, 8, %bar;
+              again: mbarrier.try_wait.parity.shared.b64 %p0, [%r1+8], %r7; @!%p0 bra again;"),
+    // A product, and then an arrival at the ring's barrier, moved by `%r4`. The fence moves its own work before the wait between them.
+    ("stage", "wgmma.fence.sync.aligned; add.u64 %d3, %d1, 2;
+               wgmma.mma_async.sync.aligned.m64n16k16.f32.f16.f16 {%f0, %f1, %f2, %f3, %f4, %f5, %f6, %f7}, %d0, %d3, 1, 1, 1, 0, 0;
+               wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
+               add.u32 %r6, %r6, 1; add.u32 %r2, %r1, %r4; mbarrier.arrive.shared.b64 _, [%r2+8];"),
     // Copies the token of `%from` to the end of shared memory, where `%token` points.
     ("borrow", "setp.lt.u32 %p1, %t, 32; mul.wide.u32 %d2, %t, 4; add.u64 %d2, %d2, %from; @%p1 ld.u32 %r0, [%d2];
                 mad.lo.u32 %r1, %t, 4, %token; @%p1 st.shared.u32 [%r1], %r0; bar.sync 0;"),
@@ -137,6 +148,11 @@ pub const ALL: &[(&str, &str)] = &[
     ("#load @%one #put [%made, {0, 0}], [%s];", "a field of the tensor map"),
     ("#load @%one #put [%made+64, {0, 0}], [%s];", "read of 128 bytes at offset 192 of buffer `maps`"),
     // Products.
+    ("#ring #stage add.u32 %r5, %r5, 1; setp.lt.u32 %p2, %r5, 90; @%p2 bra next; cvt.rni.s32.f32 %sum, %f5;", ""),
+    (
+        "#ring setp.eq.and.u32 %p1, %r5, 4, %one; @%p1 mov.u32 %r4, 4096; #stage add.u32 %r5, %r5, 1; setp.lt.u32 %p2, %r5, 9; @%p2 bra next;",
+        "offset 36880 of shared memory",
+    ),
     ("#load #plainly #product", ""),
     ("#load mov.b64 %d0, 0x0000001000080000; mov.b64 %d1, 0x8000002000010040; #product", ""),
     ("#load mov.b64 %d0, 0xc000001000010020; mov.b64 %d1, 0x4000004000400000; #product // transposed\n", ""),
@@ -253,7 +269,8 @@ pub const ALL: &[(&str, &str)] = &[
 ];
 
 /// Each goes on until it is stopped, or for a few seconds on a GPU.
-pub const RUNAWAYS: [&str; 3] = [
+pub const RUNAWAYS: [&str; 4] = [
+    "#ring #stage #clock @%p3 bra next;",
     "#load #plainly next: #product #clock @%p3 bra next;",
     "#init mov.u32 %r7, 0; next: #expect #meet @%one #tile.multicast::cluster [%s], [%from, {0, 0}], [%bar], 3;
      again: mbarrier.try_wait.parity.shared.b64 %p0, [%bar], %r7; @!%p0 bra again; xor.b32 %r7, %r7, 1;
