@@ -15,8 +15,8 @@ use crate::typed::{Function, Instruction, Modifier, Opcode, Register};
 pub(super) struct Overlap {
     /// It waits for products, and no more of their batch follow. So their matrices are tested before it.
     pub tests_matrices: bool,
-    /// It waits for products, and straight code leads from it to a jump back. So that loop's poll comes before it.
-    pub polls: bool,
+    /// It waits for products in lockstep, and straight code leads from it to this jump back. So that jump's poll comes before it.
+    pub polls_for: Option<usize>,
     /// It is that jump.
     pub has_been_polled: bool,
     /// It is a `wgmma.fence`, and only arithmetic lies between it and a product. So it and its gate come just before that product.
@@ -31,7 +31,7 @@ fn registers(instruction: &Instruction) -> impl Iterator<Item = Register> {
 }
 
 /// Gives one for each instruction.
-pub(super) fn plan(function: &Function) -> Vec<Overlap> {
+pub(super) fn plan(function: &Function, needs_lockstep: &[bool]) -> Vec<Overlap> {
     let mut all = vec![Overlap::default(); function.instructions.len()];
     let products = function.instructions.iter().filter(|it| it.has(Modifier::MmaAsync));
     let of_products: HashSet<Register> = products.flat_map(registers).collect();
@@ -47,8 +47,8 @@ pub(super) fn plan(function: &Function) -> Vec<Overlap> {
         if effects.synchronization == Synchronization::AwaitsProducts && !is_label {
             all[index].tests_matrices = !batch_goes_on;
             all[index].waits_for_arrival = arrival_is_next;
-            if let Some(jump) = jump_back.take() {
-                (all[index].polls, all[jump].has_been_polled) = (true, true);
+            if let Some(jump) = jump_back.take_if(|_| needs_lockstep[index]) {
+                (all[index].polls_for, all[jump].has_been_polled) = (Some(jump), true);
             }
         }
         all[index].waits_for_product = product_is_next

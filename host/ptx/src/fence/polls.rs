@@ -2,8 +2,8 @@
 //!
 //! Each instruction has a weight, and a position: the weight of all before it. A thread's *mark* is the
 //! position of its last poll, less the length of each jump back since. So a position less the mark is at least
-//! the work since that poll. It is compared with [`FUEL`] at each jump back, and wherever control may enter a
-//! later stretch of that length.
+//! the work since that poll. It is compared with [`FUEL`] for each jump back, and wherever control may enter a
+//! later stretch of that length. In a loop of products that comes [ahead of the jump](super::overlap), and counts the work up to it.
 //!
 //! A wait and a bulk copy weigh far more than they usually take. So in a kernel that has such, a thread whose poll is due first
 //! looks at its multiprocessor's clock.
@@ -245,15 +245,16 @@ impl Writer<'_> {
 
     /// Comes before a wait for products, in place of the poll at the [jump back](super::overlap) that follows. The wait needs a whole
     /// warp, and only a warp that has taken the detour must be tested for that again.
-    pub fn poll_for_loop(&mut self, index: usize, wait: &Instruction) {
+    pub fn poll_for_loop(&mut self, index: usize, jump: usize) {
         if !self.polls_throughout() {
             return;
         }
+        let wait = &self.kernel.function().instructions[index];
         self.commit_products();
         self.require_whole_warp(wait);
         let (position, gathered) = (self.odometer.positions[index], self.gathered);
-        let (is_due, [polled, whole]) =
-            (self.is_due(position), [(); 2].map(|()| self.code.label()));
+        let [polled, whole] = [(); 2].map(|()| self.code.label());
+        let is_due = self.is_due(self.odometer.positions[jump + 1]);
         let is_due = self.in_lockstep(When::If(is_due));
         self.detour_to_poll(is_due, position, polled);
         self.out_of_the_way(|writer| {

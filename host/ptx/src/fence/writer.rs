@@ -142,7 +142,7 @@ impl<'a> Writer<'a> {
             keeps_lockstep: false,
             may_end_in_flight: false,
             has_uncommitted_products: false,
-            overlaps: overlap::plan(function),
+            overlaps: Vec::new(),
             delayed_fence: None,
             delayed_wait: None,
             ranges,
@@ -167,6 +167,7 @@ impl<'a> Writer<'a> {
     pub fn body(&mut self) {
         let function = self.kernel.function();
         let needs_lockstep = lockstep::where_needed(function);
+        self.overlaps = overlap::plan(function, &needs_lockstep);
         let mut is_rolled = vec![false; function.instructions.len()];
         function.no_unroll.iter().for_each(|index| is_rolled[*index as usize] = true);
         for (index, (instruction, is_label)) in
@@ -175,7 +176,7 @@ impl<'a> Writer<'a> {
             let effects = instruction.effects();
             self.keeps_lockstep = needs_lockstep[index] || self.delayed_wait.is_some();
             self.watch_for_the_missing(instruction, &effects, is_label);
-            let Overlap { tests_matrices, polls, .. } = self.overlaps[index];
+            let Overlap { tests_matrices, polls_for, .. } = self.overlaps[index];
             if tests_matrices || ends_batch(is_label, &effects, self.batch.places.len()) {
                 self.test_matrices();
             }
@@ -183,8 +184,8 @@ impl<'a> Writer<'a> {
                 self.settle();
             }
             self.poll_before(index);
-            if polls {
-                self.poll_for_loop(index, instruction);
+            if let Some(jump) = polls_for {
+                self.poll_for_loop(index, jump);
             }
             if is_label {
                 self.code.place(Label::Instruction(index as u32));

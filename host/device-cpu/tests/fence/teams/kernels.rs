@@ -148,6 +148,13 @@ pub const ALL: &[(&str, &str)] = &[
     ("#load @%one #put [%made, {0, 0}], [%s];", "a field of the tensor map"),
     ("#load @%one #put [%made+64, {0, 0}], [%s];", "read of 128 bytes at offset 192 of buffer `maps`"),
     // Products.
+    // The lanes have done unequal work, so their polls are due in different rounds of a loop that waits for no product.
+    (
+        "#load #plainly #product mov.u32 %r1, 0; and.b32 %r3, %t, 1; mul.lo.u32 %r3, %r3, 3000;
+         uneven: add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, %r3; @%p0 bra uneven; bar.sync 0;
+         next: add.u32 %r5, %r5, 1; wgmma.wait_group.sync.aligned 0; setp.lt.u32 %p1, %r5, 30000; @%p1 bra next;",
+        "",
+    ),
     ("#ring #stage add.u32 %r5, %r5, 1; setp.lt.u32 %p2, %r5, 90; @%p2 bra next; cvt.rni.s32.f32 %sum, %f5;", ""),
     (
         "#ring setp.eq.and.u32 %p1, %r5, 4, %one; @%p1 mov.u32 %r4, 4096; #stage add.u32 %r5, %r5, 1; setp.lt.u32 %p2, %r5, 9; @%p2 bra next;",
