@@ -96,6 +96,11 @@ Kernel& kernel_of(const void* stub) {
     return found->second;
 }
 
+const void* register_own_kernel(const char* ptx, const char* name) {
+    kernels().try_emplace(name, Kernel{modules().emplace_back(new Module{ptx}), name, name});
+    return name;
+}
+
 int architecture_of(const Module& module) {
     constexpr std::string_view TARGET = ".target sm_";
     return std::atoi(std::strstr(module.ptx, TARGET.data()) + TARGET.size());

@@ -51,6 +51,9 @@ struct Kernel {
 
 Kernel& kernel_of(const void* stub);
 
+// For a kernel of the runtime's own. Gives what stands for its stub. An empty text follows the PTX.
+const void* register_own_kernel(const char* ptx, const char* name);
+
 // What it was compiled for, such as 80.
 int architecture_of(const Module& module);
 

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use sha2::{Digest, Sha256};
-use warpcell_device::{Error, Result, error};
+use warpcell_device::Result;
 
 use crate::architecture::{self, Architectures, HOPPER, PORTABLE};
 use crate::functions::{self, Function};
 use crate::source::Language;
 use crate::tools::{file_error, run};
-use crate::{Options, Standard, Toolchain};
+use crate::{Options, Standard, Toolchain, not_offered};
 
 /// The passes over a CUDA C++ source, as their files are named. Most sources have no pass for an older device.
 const HOST: &str = "host";
@@ -50,23 +50,6 @@ const UNROLLING: [&str; 4] =
 /// Only loops use vectors. Elsewhere a report gives the size of the access that the user wrote.
 const VECTORS: [&str; 2] = ["-msimd128", "-fno-slp-vectorize"];
 
-/// How the headers of libraries that are not offered begin, and what people call each library.
-const MISSING_LIBRARIES: [(&str, &str); 13] = [
-    ("cublas", "cuBLAS"),
-    ("cudnn", "cuDNN"),
-    ("cufft", "cuFFT"),
-    ("cusparse", "cuSPARSE"),
-    ("cusolver", "cuSOLVER"),
-    ("npp", "NPP"),
-    ("nccl", "NCCL"),
-    ("nvrtc", "NVRTC"),
-    ("nvml", "NVML"),
-    ("nvjpeg", "nvJPEG"),
-    ("omp.h", "OpenMP"),
-    ("mpi.h", "MPI"),
-    ("GL/", "OpenGL"),
-];
-
 pub(crate) struct Object {
     pub file: PathBuf,
     /// The files that it was made from, but for the toolchain's and those that were given as text.
@@ -96,7 +79,7 @@ impl Unit<'_> {
             Language::Cxx => self.compile_plain(self.cxx_compiler()),
             Language::Cuda => self.compile_cuda(),
         };
-        let mut warnings = said.map_err(name_missing_library)?;
+        let mut warnings = said.map_err(not_offered::explain)?;
         warnings.retain(|warning| !warning.is_empty());
         let mut read_files = self.read_files("host.d")?;
         let mut functions = functions::defined_in(&self.read("o")?)?;
@@ -303,18 +286,6 @@ fn prerequisites(rule: &str) -> Vec<PathBuf> {
     let rule =
         rule.replace("\\\n", " ").replace("\\ ", "\0").replace("\\#", "#").replace("$$", "$");
     rule.split_ascii_whitespace().skip(1).map(|name| name.replace('\0', " ").into()).collect()
-}
-
-fn name_missing_library(error: Error) -> Error {
-    let missing = (error.message.split_once("fatal error: '"))
-        .filter(|(_, rest)| rest.contains("' file not found"))
-        .and_then(|(_, header)| {
-            MISSING_LIBRARIES.iter().find(|(start, _)| header.starts_with(start))
-        });
-    match missing {
-        Some((_, library)) => error!(CompileError, "{library} is not offered\n{error}"),
-        None => error,
-    }
 }
 
 #[cfg(test)]

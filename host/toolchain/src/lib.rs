@@ -12,6 +12,7 @@ mod compile;
 mod functions;
 mod link;
 mod lower;
+mod not_offered;
 mod packages;
 mod runtime;
 mod setup;

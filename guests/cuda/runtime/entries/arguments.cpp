@@ -15,12 +15,6 @@ bool is_alike(std::string_view one, std::string_view other) {
     return one == other || (is_integer(one) && is_integer(other) && one.substr(1) == other.substr(1));
 }
 
-std::string from_hex(std::string_view digits) {
-    std::string bytes;
-    for (; digits.size() >= 2; digits.remove_prefix(2)) bytes += std::stoi(std::string(digits.substr(0, 2)), nullptr, 16);
-    return bytes;
-}
-
 template <class T>
 std::string bytes_of(T value) {
     return {reinterpret_cast<const char*>(&value), sizeof value};
@@ -84,6 +78,12 @@ std::vector<std::string> read_arguments() {
 }
 
 }  // namespace
+
+std::string from_hex(std::string_view digits) {
+    std::string bytes;
+    for (; digits.size() >= 2; digits.remove_prefix(2)) bytes += std::stoi(std::string(digits.substr(0, 2)), nullptr, 16);
+    return bytes;
+}
 
 __int128 integer_of(std::string_view dtype, const void* bytes) {
     __int128 value = 0;

@@ -28,6 +28,8 @@ class Arguments {
     std::vector<uintptr_t> borrowed_;
 };
 
+std::string from_hex(std::string_view digits);
+
 // The value of a scalar of an integer's dtype, or `bool`.
 __int128 integer_of(std::string_view dtype, const void* bytes);
 

@@ -59,15 +59,14 @@ void construct_variables() {
 
 void give_result(std::string_view dtype, const void* bytes) {
     constexpr std::string_view NAME = "result";
-    enum Case { BOOLEAN, INTEGER, NUMBER, TEXT };
-    auto give = [&](Case which, uint64_t bits, Word length = 0) { host::attempt(host::set_value, host::word(NAME.data()), NAME.size(), which, bits, length); };
+    using enum host::ValueCase;
+    auto give = [&](host::ValueCase which, uint64_t bits) { host::attempt(host::set_value, host::word(NAME.data()), NAME.size(), which, bits, 0); };
     if (dtype == "f32") return give(NUMBER, std::bit_cast<uint64_t, double>(*static_cast<const float*>(bytes)));
     if (dtype == "f64") return give(NUMBER, *static_cast<const uint64_t*>(bytes));
     __int128 value = integer_of(dtype, bytes);
     if (value <= INT64_MAX) return give(dtype == "bool" ? BOOLEAN : INTEGER, value);
     // No integer among the WIT's values holds it.
-    std::string digits = std::to_string(static_cast<uint64_t>(value));
-    give(TEXT, host::word(digits.data()), digits.size());
+    host::set_text(NAME, std::to_string(static_cast<uint64_t>(value)));
 }
 
 // Gives one of the host's errors, or 0.

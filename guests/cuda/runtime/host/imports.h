@@ -17,6 +17,8 @@ FROM("errors", "[resource-drop]error") void drop_error(Word error);
 
 FROM("call", "param") void param(Word name, Word length, Word reply);
 FROM("call", "input") void input(Word name, Word length, Word reply);
+FROM("call", "set-output")
+void set_output(Word name, Word length, Word buffer, Word dtype, Word dtype_length, Word shape, Word rank, Word reply);
 FROM("call", "set-value") void set_value(Word name, Word length, Word which, uint64_t bits, Word text_length, Word reply);
 
 FROM("device", "description") void device_description(Word reply);
@@ -144,6 +146,11 @@ inline std::optional<std::string> param_text(std::string_view name) {
     Reply reply = ask(param, word(name.data()), name.size());
     return reply.is_second_case() ? std::optional(reply.take<std::string>(4)) : std::nullopt;
 }
+
+// The cases of the WIT's variant `value`.
+enum ValueCase { BOOLEAN, INTEGER, NUMBER, TEXT };
+
+inline void set_text(std::string_view name, std::string_view text) { attempt(set_value, word(name.data()), name.size(), TEXT, word(text.data()), text.size()); }
 
 inline bool has(std::string_view capability) { return device_has(word(capability.data()), capability.size()); }
 

@@ -69,6 +69,10 @@ void release(Allocation& allocation) {
     if (allocation.kind == Kind::DEVICE || allocation.kind == Kind::PINNED || allocation.kind == Kind::MANAGED) {
         host::attempt(host::free_buffer, host::Word{allocation.buffer});
     }
+    let_go(allocation);
+}
+
+void let_go(Allocation& allocation) {
     freed().push_front({allocation.address, allocation.size, allocation.label});
     if (freed().size() > MAX_FREED_KEPT) freed().pop_back();
     live().erase(uintptr_t{allocation.address});

@@ -36,6 +36,9 @@ Allocation& adopt(Kind kind, host::Buffer buffer, size_t size, std::string label
 void release(Allocation& allocation);
 void release_all();
 
+// Forgets it, and leaves its memory to the caller, who has been given a view of it as an output.
+void let_go(Allocation& allocation);
+
 // Does what the program asks by `cudaFree` or `cudaFreeAsync`.
 void free_for_program(Allocation& allocation);
 
