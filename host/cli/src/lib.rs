@@ -15,7 +15,7 @@ mod signals;
 mod spool;
 mod stderr;
 mod toolchains;
-mod trace;
+pub mod trace;
 
 use std::ffi::OsString;
 

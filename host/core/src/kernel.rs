@@ -71,6 +71,10 @@ impl Module {
         self.0.id
     }
 
+    pub fn has_variables(&self) -> bool {
+        self.0.parsed.ptx.variable_bytes() > 0
+    }
+
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         self.0.parsed.ptx.kernels().iter().map(|kernel| kernel.name.as_str())
     }

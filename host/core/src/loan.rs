@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use warpcell_device::{self as device, Block, Kind, Lent, Memory, Op, Result, Watch, error};
 
 use crate::buffer::{InUse, Life};
-use crate::{Buffer, Scope, Work};
+use crate::queue::Point;
+use crate::{Buffer, Scope, Stream, Work};
 
 /// How long the work of a failed call gets to stop, so that its loans can end with it.
 const GRACE: Duration = Duration::from_millis(50);
@@ -61,6 +62,33 @@ impl Scope {
         self.add_loan(name, in_use, size, writable, Some(owner)).map(Some)
     }
 
+    /// A stream of the application's, on which the instance's work then lies among the application's own.
+    pub fn adopt_stream(&mut self, stream: Box<dyn device::Stream>) -> Result<Stream> {
+        let (id, charge) = (self.new_id(), self.quotas.streams.charge(0)?);
+        Ok(Stream::live(self.queues.add_on(stream, id, 0, charge)))
+    }
+
+    /// A view of the application's device memory that keeps nothing alive, and that no call's end makes stale. So it must never reach
+    /// a plugin, and the host vouches for the memory at each use.
+    pub fn borrow_unowned(
+        &mut self,
+        name: &str,
+        address: u64,
+        size: u64,
+        writable: bool,
+    ) -> Result<Buffer> {
+        let lent = Lent { address, size, kind: Kind::Device, words: None };
+        let memory = (self.tenant.borrow(lent)?)
+            .ok_or_else(|| error!(BadInput, "{} cannot reach a GPU's memory", self.info().name))?;
+        let mut block = Block::new(memory, Kind::Device, size, ());
+        block.is_lent = true;
+        let in_use = InUse::new(Arc::new(block), self.quotas.device.used.charge(0)?);
+        let life = Life::Plain { block: Mutex::new(Some(in_use)), ready: Point::REACHED };
+        let buffer = Buffer::lent(self.new_id(), size, writable, life);
+        buffer.set_label(name);
+        Ok(buffer)
+    }
+
     /// A loan of a copy, which the caller may copy back.
     pub fn borrow_copy(&mut self, name: &str, bytes: &[u8], writable: bool) -> Result<Buffer> {
         let (stream, size) = (self.main_stream(), bytes.len() as u64);
@@ -79,8 +107,7 @@ impl Scope {
         owner: Option<Owner>,
     ) -> Result<Buffer> {
         let main = self.main_stream().id();
-        let ready = self.queues.submit(main, Op::Empty, None)?;
-        self.queues.pin(ready);
+        let ready = self.queues.pin_end(main)?;
         let buffer = Buffer::lent(
             self.new_id(),
             size,

@@ -17,6 +17,13 @@ use crate::Charge;
 /// Takes the parts done and their total.
 pub type ProgressSink = Arc<dyn Fn(u64, u64) + Send + Sync>;
 
+/// How much of the work that was in flight has ended since the last look.
+pub enum Progress {
+    NoneDone,
+    SomeDone,
+    AllDone,
+}
+
 /// Names a queue, which stays until its key is dropped and its work is done.
 #[derive(Clone)]
 pub(crate) struct QueueKey {
@@ -120,6 +127,8 @@ pub(crate) struct Queues {
     in_flight: u32,
     limit: u32,
     last_batch: u64,
+    /// Whether a batch has ended since [`collect_finished`](Self::collect_finished) last said so.
+    has_finished_some: bool,
     /// How long one kernel may run, on a GPU whose display has a watchdog.
     kernel_time_limit: Option<Duration>,
     /// Set for good once a kernel has run that long.
@@ -140,6 +149,7 @@ impl Queues {
             in_flight: 0,
             limit,
             last_batch: 0,
+            has_finished_some: false,
             kernel_time_limit,
             overrun: None,
             watch,
@@ -148,17 +158,27 @@ impl Queues {
     }
 
     pub fn add(&mut self, id: u64, priority: i32, charge: Charge) -> Result<QueueKey> {
+        Ok(self.add_on(self.tenant.stream(priority)?, id, priority, charge))
+    }
+
+    pub fn add_on(
+        &mut self,
+        stream: Box<dyn device::Stream>,
+        id: u64,
+        priority: i32,
+        charge: Charge,
+    ) -> QueueKey {
         let key = Arc::new(id);
         self.queues.push(Queue {
             id,
             key: Arc::downgrade(&key),
-            stream: self.tenant.stream(priority)?,
+            stream,
             open: None,
             closed: VecDeque::new(),
             follows: SmallVec::new(),
             _charge: charge,
         });
-        Ok(QueueKey { id: key, priority })
+        QueueKey { id: key, priority }
     }
 
     pub fn has_several(&self) -> bool {
@@ -279,6 +299,14 @@ impl Queues {
         }
     }
 
+    /// A point that stands for the queue's work so far.
+    pub fn pin_end(&mut self, id: u64) -> Result<Point> {
+        let last = self.queues[self.index(id)?].batches().last();
+        let point = last.map_or(Point::REACHED, |batch| Point { queue: id, batch: batch.number });
+        self.pin(point);
+        Ok(point)
+    }
+
     pub fn is_pending(&self, point: Point) -> bool {
         self.find(point.queue)
             .is_some_and(|index| self.queues[index].batches().any(|it| it.number == point.batch))
@@ -392,6 +420,7 @@ impl Queues {
         }
         if let Some((batch, _)) = self.queues[index].closed.pop_front() {
             self.in_flight -= batch.weight;
+            self.has_finished_some = true;
             // A stopped device skips work, which is no progress.
             self.tenant.fault().map_or(Ok(()), Err)?;
             if let (Some(sink), Some((done, total))) = (&self.progress, batch.progress) {
@@ -421,6 +450,17 @@ impl Queues {
             self.finish_front(index)?;
         }
         Ok(())
+    }
+
+    /// Lets go of the work that is done, and waits for none.
+    pub fn collect_finished(&mut self) -> Result<Progress> {
+        self.close_batches()?;
+        (0..self.queues.len()).try_for_each(|index| self.release_finished(index))?;
+        Ok(match mem::take(&mut self.has_finished_some) {
+            _ if self.queues.iter().all(Queue::is_idle) => Progress::AllDone,
+            true => Progress::SomeDone,
+            false => Progress::NoneDone,
+        })
     }
 
     pub fn synchronize(&mut self, id: u64) -> Result<()> {

@@ -12,7 +12,7 @@ use warpcell_device::{
 use crate::address::AddressMap;
 use crate::loan::Loan;
 use crate::observe::Observer;
-use crate::queue::{QueueKey, Queues};
+use crate::queue::{Progress, QueueKey, Queues};
 use crate::watchdog::Leash;
 use crate::{
     Channel, Charge, Compiler, Kernel, Library, Log, LogSink, Meter, Offer, Policy, ProgressSink,
@@ -132,6 +132,21 @@ impl Scope {
         self.check()
     }
 
+    /// Gives the running call as much time again as it had at first.
+    pub fn renew_deadline(&mut self) -> Result<()> {
+        let watch = self.watch().restarted();
+        let leash = Leash::new(watch.clone(), self.tenant.clone())?;
+        self.release_leash();
+        self.leash = Some(leash);
+        self.queues.watch = watch.with_alarm(self.alarm.clone());
+        self.check()
+    }
+
+    /// Lets go of the work that is done, and waits for none.
+    pub fn collect_finished(&mut self) -> Result<Progress> {
+        self.queues.collect_finished().map_err(|error| self.end(error))
+    }
+
     pub fn is_in_call(&self) -> bool {
         self.leash.is_some()
     }
@@ -187,6 +202,11 @@ impl Scope {
         }
         let overrun = self.queues.overrun.clone().map_or(Ok(()), Err);
         overrun.and_then(|()| self.watch().check()).map_err(|error| self.end(error))
+    }
+
+    /// Whether it can be called no more. Unlike [`check`](Self::check), this does not look at the last call's clock.
+    pub fn has_ended(&self) -> bool {
+        self.ended.is_some()
     }
 
     /// Stops the instance's work, and gives the first reason that there was to.

@@ -201,6 +201,12 @@ impl Stream for CudaStream {
         }
     }
 
+    fn is_idle(&self) -> Result<bool> {
+        let _current = self.enter()?;
+        // SAFETY: the stream is live.
+        driver::is_done("cuStreamQuery", unsafe { attempt!(cuStreamQuery(self.lane.raw.0)) })
+    }
+
     fn allocate(&mut self, kind: Kind, size: u64, watch: &Watch) -> Result<Box<dyn Memory>> {
         let Lane { gpu, raw } = self.lane;
         let _current = self.enter()?;

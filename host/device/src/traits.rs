@@ -115,6 +115,11 @@ pub trait Stream: Send {
         Ok(false)
     }
 
+    /// Whether all of its work is known to be done, so that nothing need wait for it. It is not being captured.
+    fn is_idle(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// `size` bytes, a multiple of the kind's granularity, that are zero once the stream gets here.
     fn allocate(&mut self, kind: Kind, size: u64, watch: &Watch) -> Result<Box<dyn Memory>>;
 

@@ -11,7 +11,10 @@ static OFFLOADED: AtomicUsize = AtomicUsize::new(0);
 
 /// Cancels work from another thread. Clones share one flag, which stays set.
 #[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct Cancel {
+    is_set: Arc<AtomicBool>,
+    question: Option<fn() -> bool>,
+}
 
 impl Cancel {
     /// A handle that has not been cancelled.
@@ -19,14 +22,23 @@ impl Cancel {
         Self::default()
     }
 
+    /// One that is also cancelled once `question` says so. Each thread that looks at the handle asks it, very often.
+    #[doc(hidden)]
+    pub fn asking(question: fn() -> bool) -> Self {
+        Self { question: Some(question), ..Self::new() }
+    }
+
     /// Ends the calls that were given this handle, running or yet to start. Does not block.
     pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.is_set.store(true, Ordering::Relaxed);
     }
 
     /// Whether [`cancel`](Self::cancel) has been called.
     pub fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        if self.question.is_some_and(|question| question()) {
+            self.cancel();
+        }
+        self.is_set.load(Ordering::Relaxed)
     }
 }
 
@@ -56,6 +68,11 @@ impl Watch {
 
     pub fn unlimited() -> Self {
         Self::new(Duration::MAX, None)
+    }
+
+    /// The same, with its clock started anew and with no alarm.
+    pub fn restarted(&self) -> Self {
+        Self::new(self.timeout, self.cancel.clone())
     }
 
     pub fn elapsed(&self) -> Duration {

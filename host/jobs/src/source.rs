@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use warpcell::{DType, Policy};
+use warpcell::{Array, DType, Policy};
 use warpcell_core::Size;
 
 use crate::data::{self, Contents, DataFile, Typing};
@@ -24,6 +25,8 @@ pub enum Source {
     Expected(DataFile),
     /// What a program should print.
     ExpectedText(PathBuf),
+    /// Code that the job itself holds, in place of the file of that name.
+    Given(Box<Source>, Arc<str>),
 }
 
 impl Source {
@@ -35,6 +38,7 @@ impl Source {
             | Self::Program(path)
             | Self::ExpectedText(path) => path.clone(),
             Self::Input(file) | Self::Expected(file) => file.for_reading().path,
+            Self::Given(source, _) => source.path(),
         }
     }
 }
@@ -138,16 +142,22 @@ impl Limits {
     /// Code comes as a raw array of `u8`.
     pub fn read(&mut self, source: &Source) -> Result<Contents> {
         match source {
+            Source::Given(source, text) => match &**source {
+                Source::Kernels(path) => take_text(path, text, &mut self.for_kernels(path)),
+                other => take_text(&other.path(), text, &mut self.program),
+            },
             Source::Plugin(path) => read_code(path, self.plugin),
-            Source::Kernels(path) if data::has_extension(path, "cu") => {
-                read_code(path, Room { limit: self.ptx.limit.max(LEAST_CUDA_BYTES), ..self.ptx })
-            }
-            Source::Kernels(path) => read_code(path, self.ptx),
+            Source::Kernels(path) => read_code(path, self.for_kernels(path)),
             Source::Program(path) => read_bytes(path, &mut self.program),
             Source::ExpectedText(path) => read_bytes(path, &mut self.stdout),
             Source::Input(file) => file.read(&mut self.inputs),
             Source::Expected(file) => file.read(&mut self.expected),
         }
+    }
+
+    fn for_kernels(&self, path: &Path) -> Room {
+        let least = if data::has_extension(path, "cu") { LEAST_CUDA_BYTES } else { 0 };
+        Room { limit: self.ptx.limit.max(least), ..self.ptx }
     }
 
     /// Reads a file that may be a plugin or kernels, whatever its name. It has the larger of their limits.
@@ -160,6 +170,15 @@ impl Limits {
         };
         read_code(path, room)
     }
+}
+
+fn take_text(name: &Path, text: &str, room: &mut Room) -> Result<Contents> {
+    let bytes = text.len() as u64;
+    room.take(DType::U8, bytes).map_err(|error| Failure::unusable_path("read", name, &error))?;
+    Ok(Contents {
+        array: Array::from_bytes(DType::U8, &[bytes], text.into())?,
+        typing: Typing::Raw,
+    })
 }
 
 fn read_code(path: &Path, mut room: Room) -> Result<Contents> {

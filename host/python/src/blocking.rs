@@ -12,7 +12,11 @@ use pyo3::prelude::*;
 use warpcell::Cancel;
 use warpcell_jobs::Failure;
 
-const PATROL: Duration = Duration::from_millis(10);
+use crate::interruption::{PATROL, cancel_by_signal, interruptibly};
+use crate::observer::Observer;
+
+/// What a new thread has. A plugin may use up much of the stack that it runs on.
+const STACK_BYTES: usize = 2 << 20;
 
 pub fn raise(py: Python<'_>, error: &warpcell::Error, log: Vec<String>) -> PyErr {
     let raised = exception(py, error.clone().into(), error.changed_loans(), log);
@@ -36,7 +40,7 @@ fn exception(
 }
 
 /// A fork has none of the threads that enforce deadlines, and no usable CUDA context.
-fn refuse_a_fork() -> PyResult<()> {
+pub fn refuse_a_fork() -> PyResult<()> {
     static FIRST_PROCESS: OnceLock<u32> = OnceLock::new();
     match *FIRST_PROCESS.get_or_init(process::id) == process::id() {
         true => Ok(()),
@@ -95,18 +99,15 @@ fn hand_over(work: Work) -> io::Result<()> {
     Ok(())
 }
 
+/// The timeout in seconds; an object with `is_set`, such as a `threading.Event`, that cancels; and the harness.
 #[derive(FromPyObject)]
-pub struct Controls<'py> {
-    timeout: Option<f64>,
-    /// An object with `is_set`, such as a `threading.Event`.
-    cancel: Option<Bound<'py, PyAny>>,
-}
+pub struct Controls<'py>(Option<f64>, Option<Bound<'py, PyAny>>, Option<Py<Observer>>);
 
 /// What a `Call` or a `Launch` is given.
-#[derive(Clone, Default)]
 pub struct Hooks {
     pub cancel: Cancel,
     pub timeout: Option<Duration>,
+    pub observer: Option<Py<Observer>>,
     lines: Arc<Mutex<Vec<String>>>,
 }
 
@@ -118,47 +119,63 @@ impl Hooks {
 }
 
 impl Controls<'_> {
-    /// Gives the log too. Python handles a signal only on its own thread, so the work gets another.
+    /// Gives the log too. The work runs on this thread, which spares two wakings, if all its waits look at its cancel handle and
+    /// nothing else need be watched. The sanitizer's do not.
     pub fn run<T: Send + 'static>(
-        &self,
+        self,
         py: Python<'_>,
+        is_sanitized: bool,
         work: impl FnOnce(Hooks) -> warpcell::Result<T> + Send + 'static,
     ) -> PyResult<(T, Vec<String>)> {
         refuse_a_fork()?;
-        let timeout = self.timeout.map(Duration::try_from_secs_f64).transpose();
-        let hooks = Hooks {
-            timeout: timeout.map_err(|cause| PyValueError::new_err(format!("timeout: {cause}")))?,
-            ..Hooks::default()
+        let Self(timeout, event, observer) = self;
+        let timeout = timeout.map(Duration::try_from_secs_f64).transpose();
+        let timeout =
+            timeout.map_err(|cause| PyValueError::new_err(format!("timeout: {cause}")))?;
+        let runs_here = !is_sanitized
+            && event.is_none()
+            && observer.is_none()
+            && stacker::remaining_stack().is_some_and(|bytes| bytes >= STACK_BYTES);
+        let (cancel, lines) = (cancel_by_signal(), Arc::<Mutex<Vec<String>>>::default());
+        let hooks = Hooks { cancel: cancel.clone(), timeout, observer, lines: lines.clone() };
+        let result = match runs_here {
+            true => interruptibly(py, || work(hooks)),
+            false => on_companion(py, event.as_ref(), &cancel, move || work(hooks)),
         };
-        let look_up = || {
-            if self
-                .cancel
-                .as_ref()
-                .map_or(Ok(false), |event| event.call_method0("is_set")?.is_truthy())?
-            {
-                hooks.cancel.cancel();
-            }
-            py.check_signals()
-        };
-        look_up()?;
-        let (sender, receiver) = mpsc::channel();
-        let (receiver, mut interruption) = (Mutex::new(receiver), None);
-        let hooks_there = hooks.clone();
-        hand_over(Box::new(move || drop(sender.send(work(hooks_there)))))?;
-        let result = loop {
-            match py.detach(|| receiver.lock().recv_timeout(PATROL)) {
-                Err(RecvTimeoutError::Timeout) => {}
-                ended => break ended.map_err(|_| PyRuntimeError::new_err("the call panicked")),
-            }
-            if let Err(error) = look_up() {
-                hooks.cancel.cancel();
-                interruption = Some(error);
-            }
-        };
-        let log = std::mem::take(&mut *hooks.lines.lock());
-        match interruption.map_or(result, Err)? {
+        let log = std::mem::take(&mut *lines.lock());
+        match result? {
             Ok(value) => Ok((value, log)),
             Err(error) => Err(raise(py, &error, log)),
         }
     }
+}
+
+/// Has another thread do the work, while this one watches for signals and for the event.
+fn on_companion<T: Send + 'static>(
+    py: Python<'_>,
+    event: Option<&Bound<'_, PyAny>>,
+    cancel: &Cancel,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> PyResult<T> {
+    let look_up = || {
+        if event.map_or(Ok(false), |event| event.call_method0("is_set")?.is_truthy())? {
+            cancel.cancel();
+        }
+        py.check_signals()
+    };
+    look_up()?;
+    let (sender, receiver) = mpsc::channel();
+    let (receiver, mut interruption) = (Mutex::new(receiver), None);
+    hand_over(Box::new(move || drop(sender.send(work()))))?;
+    let result = loop {
+        match py.detach(|| receiver.lock().recv_timeout(PATROL)) {
+            Err(RecvTimeoutError::Timeout) => {}
+            ended => break ended.map_err(|_| PyRuntimeError::new_err("the call panicked")),
+        }
+        if let Err(error) = look_up() {
+            cancel.cancel();
+            interruption = Some(error);
+        }
+    };
+    interruption.map_or(result, Err)
 }

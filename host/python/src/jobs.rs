@@ -56,7 +56,7 @@ impl Packed {
 }
 
 /// The verdict as a dictionary. A plugin's text goes around JSON, in which it could be six times as long.
-fn to_python(py: Python<'_>, mut verdict: Verdict) -> PyResult<Bound<'_, PyAny>> {
+pub fn to_python(py: Python<'_>, mut verdict: Verdict) -> PyResult<Bound<'_, PyAny>> {
     let mut texts = Vec::new();
     if let Some(Success { results: Results::Call { values, .. }, .. }) = &mut verdict.success {
         for (name, JsonValue(value)) in values {
@@ -126,7 +126,7 @@ impl Intake {
 
 #[pyclass]
 pub struct Ticket {
-    ticket: warpcell_jobs::Ticket,
+    pub ticket: warpcell_jobs::Ticket,
     limits: Limits,
     outputs: OutputFiles,
 }

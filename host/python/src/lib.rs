@@ -2,10 +2,16 @@
 
 mod blocking;
 mod build;
+mod interruption;
 mod jobs;
+mod launch;
+mod observer;
 mod plugin;
+mod pool;
+mod queue;
 mod runtime;
 mod tensor;
+mod torch;
 
 use pyo3::prelude::*;
 
@@ -19,7 +25,11 @@ mod _native {
     use crate::{
         build::build,
         jobs::{Intake, JobLines, Runner, Ticket},
+        launch::Code,
+        observer::Observer,
         plugin::{Instance, Plugin},
+        pool::{Cancel, Crew, PoolWorker},
+        queue::{Queue, Signature},
         runtime::{Policy, Runtime},
         tensor::Tensor,
     };

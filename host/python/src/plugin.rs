@@ -8,10 +8,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
-use warpcell::{Argument, Call, Output, Stream, Usage, Value};
+use warpcell::{Argument, Call, Output, Value};
 
 use crate::blocking::{Controls, detached};
+use crate::observer::Observer;
+use crate::runtime::Runtime;
 use crate::tensor::{Loan, Tensor};
 
 #[derive(FromPyObject)]
@@ -25,6 +26,8 @@ pub struct CallRequest {
     argv: Option<Vec<String>>,
     /// Each with whether it may be written.
     folders: Vec<(PathBuf, bool)>,
+    /// Whether the entry is one of the plugin's tests.
+    is_test: bool,
 }
 
 #[derive(FromPyObject)]
@@ -37,10 +40,7 @@ enum FunctionArgument {
 impl From<FunctionArgument> for Argument {
     fn from(argument: FunctionArgument) -> Self {
         match argument {
-            FunctionArgument::Loan(Loan(name, tensor, true)) => {
-                Self::lend_mut(name, &tensor.get().0)
-            }
-            FunctionArgument::Loan(Loan(name, tensor, false)) => Self::lend(name, &tensor.get().0),
+            FunctionArgument::Loan(loan) => loan.argument(),
             FunctionArgument::Value(kind, bytes) => Self::value(kind, bytes),
         }
     }
@@ -52,44 +52,52 @@ type Named<T> = Vec<(String, T)>;
 pub struct Reply<'py> {
     tensors: Named<Tensor>,
     values: Named<Bound<'py, PyAny>>,
-    usage: Bound<'py, PyDict>,
+    usage: Usage,
     /// The names of the parameters and inputs that the plugin never asked for.
     unread: Vec<String>,
     log: Vec<String>,
     stdout: String,
 }
 
-pub fn describe_usage(py: Python<'_>, usage: Usage) -> PyResult<Bound<'_, PyDict>> {
-    let figures = PyDict::new(py);
-    figures.set_item("wall_time", usage.wall_time.as_secs_f64())?;
-    for (name, figure) in [
-        ("launches", usage.launches),
-        ("checked_launches", usage.checked_launches),
-        ("peak_device_bytes", usage.peak_device_bytes),
-        ("uploaded_bytes", usage.uploaded_bytes),
-        ("downloaded_bytes", usage.downloaded_bytes),
-    ] {
-        figures.set_item(name, figure)?;
-    }
-    Ok(figures)
+/// The fields of Python's `Usage`, in order.
+pub type Usage = (f64, u64, u64, u64, u64, u64);
+
+pub fn describe_usage(usage: warpcell::Usage) -> Usage {
+    let warpcell::Usage { launches, checked_launches, uploaded_bytes, downloaded_bytes, .. } =
+        usage;
+    let (seconds, peak) = (usage.wall_time.as_secs_f64(), usage.peak_device_bytes);
+    (seconds, launches, checked_launches, peak, uploaded_bytes, downloaded_bytes)
 }
 
 impl CallRequest {
+    fn all_loans(&self) -> impl Iterator<Item = &Loan> {
+        let of_function = self.arguments.iter().flatten().filter_map(|argument| match argument {
+            FunctionArgument::Loan(loan) => Some(loan),
+            FunctionArgument::Value(..) => None,
+        });
+        self.loans.iter().chain(of_function)
+    }
+
     fn answer<'py>(
         self,
         py: Python<'py>,
-        controls: &Controls<'py>,
-        stream: &Stream,
-        make: impl FnOnce(Call) -> warpcell::Result<Output> + Send + 'static,
+        controls: Controls<'py>,
+        runtime: &Runtime,
+        make: impl FnOnce(Call, Option<&Observer>) -> warpcell::Result<Output> + Send + 'static,
     ) -> PyResult<Reply<'py>> {
+        runtime.follow_loans(py, self.all_loans())?;
         let is_program = self.arguments.is_some() || self.argv.is_some();
         let mut call = match self.arguments {
             Some(list) => {
                 Call::function(self.entry.unwrap_or_default(), list.into_iter().map(Into::into))
             }
+            None if self.is_test => self.entry.into_iter().fold(Call::new(), Call::test),
             None => self.entry.into_iter().fold(Call::new(), Call::entry),
         };
-        call = self.argv.into_iter().fold(call.outputs_in_place().on_stream(stream), Call::argv);
+        call = self
+            .argv
+            .into_iter()
+            .fold(call.outputs_in_place().on_stream(&runtime.stream), Call::argv);
         for (folder, is_writable) in self.folders {
             call = if is_writable { call.folder_mut(folder) } else { call.folder(folder) };
         }
@@ -101,14 +109,17 @@ impl CallRequest {
         call = self.params.into_iter().fold(call, |call, (name, value)| call.param(name, value));
         for Loan(name, tensor, writable) in &self.loans {
             call = if *writable {
-                call.lend_mut(name, &tensor.get().0)
+                call.lend_mut(name, &tensor.get().tensor)
             } else {
-                call.lend(name, &tensor.get().0)
+                call.lend(name, &tensor.get().tensor)
             };
         }
-        let ended = controls.run(py, move |hooks| {
+        let ended = controls.run(py, runtime.is_sanitized, move |hooks| {
             let call = call.cancel_with(&hooks.cancel).on_log(hooks.log_sink());
-            let output = make(hooks.timeout.into_iter().fold(call, Call::timeout))?;
+            let output = make(
+                hooks.timeout.into_iter().fold(call, Call::timeout),
+                hooks.observer.as_ref().map(Py::get),
+            )?;
             let tensors = output
                 .tensors()
                 .map(|(name, tensor)| Ok((name.to_owned(), Tensor::of_result(tensor)?)));
@@ -132,8 +143,7 @@ impl CallRequest {
             Ok((name.to_owned(), value?))
         });
         let unread = [output.unread_params(), output.unread_inputs()].concat();
-        let (values, usage) =
-            (values.collect::<PyResult<_>>()?, describe_usage(py, output.usage())?);
+        let (values, usage) = (values.collect::<PyResult<_>>()?, describe_usage(output.usage()));
         Ok(Reply { tensors, values, usage, unread, log, stdout })
     }
 }
@@ -141,7 +151,7 @@ impl CallRequest {
 #[pyclass(frozen)]
 pub struct Plugin {
     pub plugin: warpcell::Plugin,
-    pub stream: Stream,
+    pub runtime: Py<Runtime>,
 }
 
 #[pymethods]
@@ -158,9 +168,15 @@ impl Plugin {
         prepares: bool,
     ) -> PyResult<Reply<'py>> {
         let plugin = self.plugin.clone();
-        request.answer(py, &controls, &self.stream, move |call| {
-            if prepares { plugin.prepare(call) } else { plugin.call(call) }
+        request.answer(py, controls, self.runtime.get(), move |call, observer| match observer {
+            Some(observer) => observer.keep(observer.harness.call(&plugin, call)),
+            None if prepares => plugin.prepare(call),
+            None => plugin.call(call),
         })
+    }
+
+    fn tests(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        detached(py, || self.plugin.tests())
     }
 
     fn instantiate(&self, py: Python<'_>) -> PyResult<Instance> {
@@ -169,7 +185,7 @@ impl Plugin {
             entries: instance.entries().to_vec(),
             instance: Arc::new(Mutex::new(instance)),
             turn: Mutex::default(),
-            stream: self.stream.clone(),
+            runtime: self.runtime.clone_ref(py),
         })
     }
 }
@@ -181,7 +197,7 @@ pub struct Instance {
     instance: Arc<Mutex<warpcell::Instance>>,
     /// Held by the Python thread whose call is running.
     turn: Mutex<()>,
-    stream: Stream,
+    runtime: Py<Runtime>,
 }
 
 #[pymethods]
@@ -201,6 +217,6 @@ impl Instance {
             py.check_signals()?;
         };
         let instance = self.instance.clone();
-        request.answer(py, &controls, &self.stream, move |call| instance.lock().call(call))
+        request.answer(py, controls, self.runtime.get(), move |call, _| instance.lock().call(call))
     }
 }

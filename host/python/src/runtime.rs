@@ -3,69 +3,19 @@
 #![expect(unsafe_code, reason = "Python gives streams as numbers")]
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
-use warpcell::{CudaOptions, DType, Device, Event, Launch, Stream, StreamHandle, TensorMap};
+use warpcell::{CudaOptions, Device, Launch, Launcher, Stream, StreamHandle};
 use warpcell_jobs::job::cuda_options;
 use warpcell_jobs::{Failure, Limits};
 
 use crate::blocking::{Controls, compiling, detached};
-use crate::plugin::{Plugin, describe_usage};
+use crate::launch::{Argument, Code, Sizes};
+use crate::plugin::{Plugin, Usage, describe_usage};
 use crate::tensor::Loan;
-
-#[derive(FromPyObject)]
-enum Argument {
-    Map(MapRequest),
-    Loan(Loan),
-    Scratch(u64),
-    Bytes(Vec<u8>),
-}
-
-#[derive(FromPyObject)]
-struct MapRequest {
-    loan: Loan,
-    box_shape: Vec<u32>,
-    shape: Option<Vec<u64>>,
-    strides: Option<Vec<u64>>,
-    element: Option<String>,
-    swizzle: u32,
-    promotion: u32,
-    nan_fill: bool,
-}
-
-impl MapRequest {
-    fn add_to(&self, launch: Launch) -> Launch {
-        let map = TensorMap::new(&self.box_shape)
-            .swizzle(self.swizzle)
-            .promotion(self.promotion)
-            .nan_fill(self.nan_fill);
-        let map = self.shape.iter().fold(map, |map, shape| map.shape(shape));
-        let map = self.strides.iter().fold(map, |map, strides| map.strides(strides));
-        let map = self.element.iter().fold(map, TensorMap::element);
-        launch.tensor_map(map, lent(&self.loan))
-    }
-}
-
-fn lent(Loan(name, tensor, is_writable): &Loan) -> warpcell::Argument {
-    match is_writable {
-        true => warpcell::Argument::lend_mut(name, &tensor.get().0),
-        false => warpcell::Argument::lend(name, &tensor.get().0),
-    }
-}
-
-#[derive(FromPyObject)]
-struct LaunchRequest {
-    ptx: String,
-    name: String,
-    grid: [u32; 3],
-    block: [u32; 3],
-    cluster: Option<[u32; 3]>,
-    cooperative: bool,
-    shared: u32,
-    repeat: u32,
-    arguments: Vec<Argument>,
-}
+use crate::torch::Torch;
 
 #[derive(FromPyObject)]
 struct CompileRequest {
@@ -111,19 +61,77 @@ impl Policy {
 #[pyclass(frozen)]
 pub struct Runtime {
     pub runtime: warpcell::Runtime,
-    stream: Stream,
+    launcher: Arc<Launcher>,
+    /// Every call waits for it, so a library orders a call after its own work by making this stream wait.
+    pub stream: Stream,
+    /// The number of its GPU, if it has one.
+    #[pyo3(get)]
+    pub gpu: Option<i32>,
+    #[pyo3(get)]
+    pub is_sanitized: bool,
+    /// The sanitizer's, until they are taken.
+    warnings: Arc<Mutex<Vec<String>>>,
+}
+
+impl Runtime {
+    /// Has the next call wait for PyTorch's current stream, if it borrows any of PyTorch's device memory.
+    pub fn follow_loans<'a>(
+        &self,
+        py: Python<'_>,
+        mut loans: impl Iterator<Item = &'a Loan>,
+    ) -> PyResult<()> {
+        let gpu = self.gpu.filter(|_| loans.any(|loan| loan.1.get().follows_torch));
+        match gpu.map(|gpu| Torch::loaded(py).map(|torch| (gpu, torch))).transpose()? {
+            Some((gpu, Some(torch))) => self.follow(py, torch.current_stream(py, gpu)?.0),
+            _ => Ok(()),
+        }
+    }
 }
 
 #[pymethods]
 impl Runtime {
     #[new]
-    fn new(py: Python<'_>, device: &str, policy: &Policy, budget: Option<u64>) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        device: &str,
+        policy: &Policy,
+        budget: Option<u64>,
+        is_sanitized: bool,
+    ) -> PyResult<Self> {
         detached(py, || {
-            let runtime = budget.into_iter().fold(
+            let mut runtime = budget.into_iter().fold(
                 warpcell::Runtime::new(Device::open(device)?, policy.policy.clone())?,
                 warpcell::Runtime::with_budget,
             );
-            Stream::new(runtime.device(), 0).map(|stream| Self { stream, runtime })
+            let warnings = Arc::new(Mutex::new(Vec::new()));
+            if is_sanitized {
+                let kept = warnings.clone();
+                runtime = runtime.sanitized(move |warning| kept.lock().push(warning.to_owned()))?;
+            }
+            let gpu = runtime.device().name().strip_prefix("cuda:").and_then(|it| it.parse().ok());
+            let (stream, launcher) =
+                (Stream::new(runtime.device(), 0)?, Launcher::new(runtime.clone()).into());
+            Ok::<_, warpcell::Error>(Self {
+                runtime,
+                launcher,
+                stream,
+                gpu,
+                is_sanitized,
+                warnings,
+            })
+        })
+    }
+
+    fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.warnings.lock())
+    }
+
+    /// A figure of the device, such as `compute-capability`.
+    fn figure(&self, name: &str) -> Option<i64> {
+        let properties = self.runtime.device().properties();
+        properties.into_iter().find_map(|property| match property {
+            (known, warpcell::Value::Integer(figure)) if known == name => Some(figure),
+            _ => None,
         })
     }
 
@@ -144,21 +152,24 @@ impl Runtime {
     /// Holds later calls until this stream's work so far is done.
     fn follow(&self, py: Python<'_>, stream: u64) -> PyResult<()> {
         detached(py, || {
-            let (device, event) =
-                (self.runtime.device(), Event::new(self.runtime.device(), false)?);
             // SAFETY: the Python caller vouches for its stream, which is used only here.
-            unsafe { Stream::import(device, StreamHandle(stream)) }?.record(&event)?;
-            self.stream.wait(&event)
+            let theirs = unsafe { Stream::import(self.runtime.device(), StreamHandle(stream)) }?;
+            self.stream.follow(&theirs)
         })
     }
 
-    fn load(&self, py: Python<'_>, wasm: &[u8], sha256: Option<String>) -> PyResult<Plugin> {
-        let (runtime, wasm) = (self.runtime.clone(), wasm.to_vec());
+    fn load(
+        this: Py<Self>,
+        py: Python<'_>,
+        wasm: &[u8],
+        sha256: Option<String>,
+    ) -> PyResult<Plugin> {
+        let (runtime, wasm) = (this.get().runtime.clone(), wasm.to_vec());
         let plugin = compiling(py, move || match sha256 {
             Some(pin) => runtime.load_pinned(&wasm, &pin),
             None => runtime.load(&wasm),
         })?;
-        Ok(Plugin { plugin, stream: self.stream.clone() })
+        Ok(Plugin { plugin, runtime: this })
     }
 
     fn compile_cuda(&self, py: Python<'_>, request: CompileRequest) -> PyResult<String> {
@@ -170,37 +181,28 @@ impl Runtime {
     }
 
     /// Gives the median time in seconds, the usage and the log.
-    fn launch<'py>(
+    fn launch(
         &self,
-        py: Python<'py>,
-        request: LaunchRequest,
-        controls: Controls<'py>,
-    ) -> PyResult<(f64, Bound<'py, PyDict>, Vec<String>)> {
-        let LaunchRequest {
-            ptx,
-            name,
-            grid,
-            block,
-            cluster,
-            cooperative,
-            shared,
-            repeat,
-            arguments,
-        } = request;
-        let launch =
-            Launch::new(ptx, name).grid(grid).block(block).shared_bytes(shared).repeat(repeat);
-        let launch = cluster.into_iter().fold(launch.cooperative(cooperative), Launch::cluster);
-        let launch = arguments.iter().fold(launch, |launch, argument| match argument {
-            Argument::Map(map) => map.add_to(launch),
-            Argument::Loan(loan) => launch.with(lent(loan)),
-            Argument::Scratch(bytes) => launch.output("scratch", DType::U8, &[*bytes]),
-            Argument::Bytes(bytes) => launch.bytes(bytes),
-        });
-        let (runtime, launch) = (self.runtime.clone(), launch.on_stream(&self.stream));
-        let (launched, log) = controls.run(py, move |hooks| {
+        py: Python<'_>,
+        code: &Code,
+        sizes: Sizes,
+        repeat: u32,
+        arguments: Vec<Argument<'_>>,
+        controls: Controls<'_>,
+    ) -> PyResult<(f64, Usage, Vec<String>)> {
+        self.follow_loans(py, arguments.iter().filter_map(Argument::loan))?;
+        let launch = code.launch(sizes, repeat, &arguments).on_stream(&self.stream);
+        let launcher = self.launcher.clone();
+        let (launched, log) = controls.run(py, self.is_sanitized, move |hooks| {
             let launch = launch.cancel_with(&hooks.cancel).on_log(hooks.log_sink());
-            runtime.launch(hooks.timeout.into_iter().fold(launch, Launch::timeout))
+            let launch = hooks.timeout.into_iter().fold(launch, Launch::timeout);
+            match hooks.observer.as_ref().map(Py::get) {
+                Some(observer) => {
+                    observer.keep(observer.harness.launch(launcher.runtime(), launch))
+                }
+                None => launcher.launch(launch),
+            }
         })?;
-        Ok((launched.kernel_time().as_secs_f64(), describe_usage(py, launched.usage())?, log))
+        Ok((launched.kernel_time().as_secs_f64(), describe_usage(launched.usage()), log))
     }
 }

@@ -9,11 +9,12 @@ use pyo3::exceptions::PyValueError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use warpcell::{Device, Place, Value};
+use warpcell::{Argument, Device, Place, Value};
 use warpcell_jobs::Failure;
 
 use crate::blocking::{detached, raise, raise_failure};
 use crate::runtime::Runtime;
+use crate::torch::{Torch, Usual};
 
 const VERSIONED: &CStr = c"dltensor_versioned";
 const LEGACY: &CStr = c"dltensor";
@@ -28,14 +29,36 @@ const PLACES: [(Place, &str); 4] = [
 #[derive(FromPyObject)]
 pub struct Loan(pub String, pub Py<Tensor>, pub bool);
 
+impl Loan {
+    pub const FIELDS: usize = 3;
+
+    pub fn argument(&self) -> Argument {
+        match self {
+            Self(name, lent, true) => Argument::lend_mut(name, &lent.get().tensor),
+            Self(name, lent, false) => Argument::lend(name, &lent.get().tensor),
+        }
+    }
+}
+
 #[pyclass(frozen)]
-pub struct Tensor(pub warpcell::Tensor);
+pub struct Tensor {
+    pub tensor: warpcell::Tensor,
+    /// It is PyTorch's device memory, so a call that borrows it must first wait for PyTorch's current stream.
+    pub follows_torch: bool,
+}
+
+impl From<warpcell::Tensor> for Tensor {
+    fn from(tensor: warpcell::Tensor) -> Self {
+        Self { tensor, follows_torch: false }
+    }
+}
 
 impl Tensor {
     /// By way of DLPack, whose deleter lets the default stream's work end first. `__cuda_array_interface__` needs that too.
     pub fn of_result(tensor: &warpcell::Tensor) -> warpcell::Result<Self> {
         // SAFETY: it was exported just now, for this consumer alone.
-        unsafe { warpcell::Tensor::from_dlpack(tensor.device(), tensor.to_dlpack()?) }.map(Self)
+        unsafe { warpcell::Tensor::from_dlpack(tensor.device(), tensor.to_dlpack()?) }
+            .map(Self::from)
     }
 }
 
@@ -92,7 +115,7 @@ impl Tensor {
                 warpcell::Tensor::from_legacy_dlpack(device, managed)
             }
         };
-        tensor.map(Self).map_err(|error| raise(capsule.py(), &error, Vec::new()))
+        tensor.map(Self::from).map_err(|error| raise(capsule.py(), &error, Vec::new()))
     }
 
     #[staticmethod]
@@ -118,12 +141,42 @@ impl Tensor {
         };
         let tensor =
             dtype.parse().and_then(describe).map_err(|error| raise(py, &error, Vec::new()))?;
-        Ok(Self(if is_read_only { tensor.read_only() } else { tensor }))
+        Ok(Self::from(if is_read_only { tensor.read_only() } else { tensor }))
+    }
+
+    /// Nothing unless it is a usual tensor of PyTorch's on the runtime's GPU, which autograd lets it lend so.
+    #[staticmethod]
+    fn from_usual(
+        runtime: &Runtime,
+        given: Bound<'_, PyAny>,
+        is_for_writing: bool,
+    ) -> PyResult<Option<Self>> {
+        let py = given.py();
+        let Some(gpu) = runtime.gpu else { return Ok(None) };
+        let usual = Torch::loaded(py)?.and_then(|torch| torch.usual(&given, gpu));
+        let Some(Usual { span, dtype }) = usual.filter(|it| it.span.is_writable || !is_for_writing)
+        else {
+            return Ok(None);
+        };
+        let Ok(shape) = given.getattr(pyo3::intern!(py, "shape")) else { return Ok(None) };
+        let (device, shape) = (runtime.runtime.device(), shape.extract::<Vec<u64>>()?);
+        // SAFETY: a tensor keeps its memory, and the call that borrows this waits for PyTorch's stream.
+        let tensor = unsafe {
+            warpcell::Tensor::from_raw(
+                device,
+                Place::Device,
+                span.address,
+                dtype,
+                &shape,
+                given.unbind(),
+            )
+        };
+        Ok(tensor.ok().map(|tensor| Self { tensor, follows_torch: true }))
     }
 
     /// The same memory, which must be of that kind too.
     fn seen_as(&self, py: Python<'_>, place: &str) -> PyResult<Self> {
-        let (it, place) = (&self.0, place_named(place)?);
+        let (it, place) = (&self.tensor, place_named(place)?);
         // SAFETY: the Python side asks only for a kind that the memory is of, and the clone keeps it.
         let seen = unsafe {
             warpcell::Tensor::from_raw(
@@ -136,15 +189,15 @@ impl Tensor {
             )
         };
         let seen = seen.map_err(|error| raise(py, &error, Vec::new()))?;
-        Ok(Self(if it.is_writable() { seen } else { seen.read_only() }))
+        Ok(Self::from(if it.is_writable() { seen } else { seen.read_only() }))
     }
 
     fn copy_to(&self, py: Python<'_>, to_device: bool) -> PyResult<Self> {
-        detached(py, || match (self.0.device(), self.0.to_array()?) {
+        detached(py, || match (self.tensor.device(), self.tensor.to_array()?) {
             (device, array) if to_device => {
                 Self::of_result(&warpcell::Tensor::upload(device, &array)?)
             }
-            (device, array) => warpcell::Tensor::from_array(device, array).map(Self),
+            (device, array) => warpcell::Tensor::from_array(device, array).map(Self::from),
         })
     }
 
@@ -155,9 +208,9 @@ impl Tensor {
         is_copy: bool,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         let (name, managed) = if is_versioned {
-            (VERSIONED, self.0.to_flagged_dlpack(is_copy))
+            (VERSIONED, self.tensor.to_flagged_dlpack(is_copy))
         } else {
-            (LEGACY, self.0.to_legacy_dlpack())
+            (LEGACY, self.tensor.to_legacy_dlpack())
         };
         let managed = managed.map_err(|error| raise(py, &error, Vec::new()))?;
         // SAFETY: the managed tensor is of the form that the name says, and `destroy` may run on any thread.
@@ -165,30 +218,30 @@ impl Tensor {
     }
 
     fn dlpack_device(&self) -> (i32, i32) {
-        self.0.dlpack_device()
+        self.tensor.dlpack_device()
     }
 
     fn device(&self) -> &str {
-        self.0.device().name()
+        self.tensor.device().name()
     }
 
     fn dtype(&self) -> String {
-        self.0.dtype().to_string()
+        self.tensor.dtype().to_string()
     }
 
     fn shape(&self) -> Vec<u64> {
-        self.0.shape().to_vec()
+        self.tensor.shape().to_vec()
     }
 
     fn place(&self) -> Option<&str> {
-        PLACES.iter().find(|(place, _)| *place == self.0.place()).map(|(_, name)| *name)
+        PLACES.iter().find(|(place, _)| *place == self.tensor.place()).map(|(_, name)| *name)
     }
 
     /// Whether the host may touch it at any time. Under WSL, managed memory faults while any kernel runs.
     fn is_open_to_host(&self) -> bool {
-        match self.0.place() {
+        match self.tensor.place() {
             Place::Managed => self
-                .0
+                .tensor
                 .device()
                 .properties()
                 .contains(&("concurrent-managed-access", Value::Bool(true))),
@@ -198,6 +251,6 @@ impl Tensor {
 
     /// As the array interfaces have it: the address, and whether it is read-only.
     fn data(&self) -> (u64, bool) {
-        (self.0.address(), !self.0.is_writable())
+        (self.tensor.address(), !self.tensor.is_writable())
     }
 }

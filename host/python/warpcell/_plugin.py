@@ -12,20 +12,28 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from . import _arrays, _function, _native
+from ._errors import printable
 from ._tensor import Tensor
 
 if TYPE_CHECKING:
-    from ._native import _Reply
+    from ._native import _Reply, _Usage
 
 
-class Controls(NamedTuple):
-    timeout: float | None
-    cancel: Event | None
+Controls = tuple[float | None, Event | None, _native.Observer | None]
 
-    def checked(self) -> "Controls":
-        if not isinstance(self.timeout, Real | None):
-            raise TypeError(f"`timeout` is a number of seconds, not {self.timeout!r}")
-        return self
+
+def controls_of(
+    timeout: float | None, cancel: Event | None, observer: _native.Observer | None
+) -> Controls:
+    if timeout is not None and not isinstance(timeout, Real):
+        raise TypeError(f"`timeout` is a number of seconds, not {timeout!r}")
+    return timeout, cancel, observer
+
+
+def pass_on_warnings(runtime: _native.Runtime) -> None:
+    """Those of the sanitizer."""
+    for warning in runtime.take_warnings():
+        warnings.warn(printable(warning), stacklevel=_arrays.outer_stack_level())
 
 
 class CallRequest(NamedTuple):
@@ -36,6 +44,7 @@ class CallRequest(NamedTuple):
     argv: Sequence[str] | None = None
     folders: Sequence[tuple[str | PathLike[str], bool]] = ()
     """Each with whether it may be written."""
+    is_test: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +57,13 @@ class Usage:
     peak_device_bytes: int
     uploaded_bytes: int
     downloaded_bytes: int
+
+
+def usage_of(figures: "_Usage") -> Usage:
+    # A frozen dataclass sets its fields one by one, which would be a tenth of a small launch.
+    usage = object.__new__(Usage)
+    usage.__dict__.update(zip(Usage.__dataclass_fields__, figures, strict=True))
+    return usage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +90,8 @@ def as_text(value: object) -> str:
 
 
 class _Callable:
+    _observer: _native.Observer | None = None
+
     def __init__(
         self, runtime: _native.Runtime, call: "Callable[[CallRequest, Controls], _Reply]"
     ) -> None:
@@ -98,7 +116,7 @@ class _Callable:
         """
         loans = [_arrays.lend(self._runtime, *named) for named in (inputs or {}).items()]
         texts = [(name, as_text(value)) for name, value in (params or {}).items()]
-        return self._send(CallRequest(entry, texts, loans), Controls(timeout, cancel), stream)
+        return self._send(CallRequest(entry, texts, loans), timeout, cancel, stream)
 
     def call_function(
         self,
@@ -118,17 +136,26 @@ class _Callable:
             _function.convert(self._runtime, f"argument {number}", given)
             for number, given in enumerate(arguments, 1)
         ]
-        return self._send(CallRequest(name, arguments=converted), Controls(timeout, cancel), stream)
+        return self._send(CallRequest(name, arguments=converted), timeout, cancel, stream)
 
-    def _send(self, request: CallRequest, controls: Controls, stream: object = None) -> Output:
+    def _send(
+        self,
+        request: CallRequest,
+        timeout: float | None,
+        cancel: Event | None,
+        stream: object = None,
+    ) -> Output:
         _arrays.follow(self._runtime, stream)
-        reply = self._call(request, controls.checked())
+        try:
+            reply = self._call(request, controls_of(timeout, cancel, self._observer))
+        finally:
+            pass_on_warnings(self._runtime)
         for name in reply["unread"] if request.argv is None else ():
             warnings.warn(f"the plugin never read `{name}`", stacklevel=3)
         return Output(
             arrays={name: Tensor(tensor) for name, tensor in reply["tensors"]},
             values=dict(reply["values"]),
-            usage=Usage(**reply["usage"]),
+            usage=usage_of(reply["usage"]),
             log=reply["log"],
             stdout=reply["stdout"],
         )
@@ -167,7 +194,14 @@ class Plugin(_Callable):
             raise TypeError("`argv` and the folders are lists")
         granted = [*((it, False) for it in folders), *((it, True) for it in writable_folders)]
         request = CallRequest("main", argv=["program", *map(as_text, argv)], folders=granted)
-        return self._send(request, Controls(timeout, cancel))
+        return self._send(request, timeout, cancel)
+
+    def tests(self) -> list[str]:
+        """The names of its tests, which a `Harness` runs."""
+        return self._native.tests()
+
+    def _test(self, name: str) -> Output:
+        return self._send(CallRequest(name, is_test=True), None, None)
 
     def instantiate(self) -> Instance:
         return Instance(self._runtime, self._native.instantiate())

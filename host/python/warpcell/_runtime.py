@@ -8,10 +8,10 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
-from . import _arrays, _native
+from . import _arrays, _kernel, _native, _stand_in, _triton
 from ._errors import Refused
 from ._kernel import Dimensions, Kernel
-from ._plugin import Controls, Plugin, Usage, as_text
+from ._plugin import Plugin, Usage, as_text, controls_of, pass_on_warnings, usage_of
 
 Policy = Mapping[str, object] | str | PathLike[str] | None
 LOGGER = logging.getLogger("warpcell")
@@ -56,19 +56,36 @@ def macros_of(define: Mapping[str, object] | None) -> list[str]:
     return [name if value is None else f"{name}={as_text(value)}" for name, value in pairs]
 
 
+def _check_gradients(parts: list[_triton.Part]) -> None:
+    for name, part in parts:
+        if isinstance(part, _triton.Pointer) and isinstance(part.array, _arrays.Writable):
+            with _arrays.naming(name):
+                _arrays.check_gradient(part.array.array)
+
+
 class Runtime:
     """Loads plugins and launches kernels on one device, under one policy. Threads may share it.
 
     `device` is `auto`, `cuda[:N]` or `cpu[:PROFILE]`. `policy` is a TOML file, or keys such as
     `{"memory.device": "1GiB"}`. `budget` limits the device bytes of all its instances together.
+    With `sanitize`, which needs the CPU device, all that it runs is checked for races and the like.
     """
 
+    _observer: _native.Observer | None = None
+
     def __init__(
-        self, device: str = "auto", policy: Policy = None, *, budget: int | None = None
+        self,
+        device: str = "auto",
+        policy: Policy = None,
+        *,
+        budget: int | None = None,
+        sanitize: bool = False,
     ) -> None:
         self._policy = read_policy(policy)
-        self._native = _native.Runtime(device, self._policy, budget)
-        fell_back = device.strip().lower() == "auto" and self.device.startswith("cpu")
+        is_auto = device.strip().lower() == "auto"
+        chosen = "cpu" if is_auto and sanitize else device
+        self._native = _native.Runtime(chosen, self._policy, budget, sanitize)
+        fell_back = is_auto and not sanitize and self.device.startswith("cpu")
         if fell_back and (problem := _native.Runtime.gpu_problem()):
             LOGGER.warning("Warpcell uses %s, since no GPU can be used: %s", self.device, problem)
 
@@ -127,16 +144,33 @@ class Runtime:
         """Runs a fenced kernel `repeat` times on the same arguments, and waits for it.
 
         An argument is an array, a `writable` one, a NumPy or ctypes scalar, the bytes of a struct,
-        a `TensorMap`, or `None` for a null pointer. A Triton kernel takes Python's numbers, and
-        tensor descriptors. `cluster` is the blocks in a cluster. A `cooperative` launch runs all of
-        its blocks at once, so they can meet at a grid barrier. The rest is as for `Plugin.call`.
+        a `TensorMap`, or `None` for a null pointer. A Triton kernel takes Python's numbers,
+        tuples, tensor descriptors, and arrays with any strides that are not negative.
+
+        `cluster` is the blocks in a cluster. A `cooperative` launch runs all of its blocks at once,
+        so they can meet at a grid barrier. The rest is as for `Plugin.call`.
         """
-        request = kernel._request(
-            self._native, arguments, grid, block, cluster, cooperative, shared, repeat
-        )
-        _arrays.follow(self._native, stream)
-        time, usage, log = self._native.launch(request, Controls(timeout, cancel).checked())
-        return Launched(kernel_time=time, usage=Usage(**usage), log=log)
+        sizes = kernel._sizes(grid, block, cluster, cooperative, shared)
+        if not 1 <= repeat < 2**32:
+            raise Refused("invalid-argument", "`repeat` or `shared` is out of range")
+        stand_ins: Sequence[_stand_in.StandIn] = ()
+        if kernel._triton is None:
+            laid_out = _kernel.lay_out_plain(self._native, arguments)
+        else:
+            parts = kernel._triton.bind(arguments)
+            kernel._triton.check_constants(arguments)
+            _check_gradients(parts)
+            laid_out, stand_ins = _kernel.lay_out_triton(self._native, kernel, parts, sizes)
+        if stream is not None:
+            _arrays.follow(self._native, stream)
+        controls = controls_of(timeout, cancel, self._observer)
+        try:
+            time, usage, log = self._native.launch(kernel._code, sizes, repeat, laid_out, controls)
+        finally:
+            pass_on_warnings(self._native)
+        if stand_ins:
+            _stand_in.copy_back(stand_ins)
+        return Launched(kernel_time=time, usage=usage_of(usage), log=log)
 
     def __repr__(self) -> str:
         return f"Runtime({self.device!r})"

@@ -16,6 +16,13 @@ TYPE_STRINGS = {"bool": "|b1"} | {
 }
 ML_DTYPES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
 """The types that NumPy lacks, with their names in the package ml_dtypes."""
+TORCH_DTYPES = {name: np.dtype(text).name for name, text in TYPE_STRINGS.items()} | ML_DTYPES
+"""Every type, with its name in PyTorch."""
+ITEM_SIZES = {name: np.dtype(text).itemsize for name, text in TYPE_STRINGS.items()} | {
+    "bf16": 2,
+    "f8e4m3": 1,
+    "f8e5m2": 1,
+}
 
 
 def _numpy_dtype(name: str) -> np.dtype[Any]:

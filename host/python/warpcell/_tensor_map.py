@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
-from . import _arrays, _native
+from . import _arrays
 from ._errors import Refused
 
 
@@ -40,7 +40,7 @@ class TensorMap:
     strides: Sequence[int] | None = None
     element: str | None = None
 
-    def _request(self, runtime: _native.Runtime, name: str) -> MapRequest:
+    def _request(self, name: str, loan: _arrays.Loan) -> MapRequest:
         def unsigned(numbers: Sequence[int], bits: int) -> list[int]:
             listed = list(map(operator.index, numbers))
             if not all(0 <= number < 2**bits for number in listed):
@@ -49,7 +49,7 @@ class TensorMap:
 
         swizzle, promotion = unsigned([self.swizzle, self.promotion], 32)
         return MapRequest(
-            _arrays.lend(runtime, name, self.array),
+            loan,
             unsigned(self.box, 32),
             None if self.shape is None else unsigned(self.shape, 64),
             None if self.strides is None else unsigned(self.strides, 64),

@@ -9,8 +9,9 @@ from ray.exceptions import NodeDiedError, OutOfMemoryError, RayActorError, Worke
 
 from . import _native, _worker
 from ._errors import Error
+from ._job_lines import Jobs, Verdict, fail
 from ._runtime import LOGGER, Policy, read_policy
-from ._tickets import Jobs, Parcel, Verdict, fail, parcels
+from ._tickets import Parcel, parcels
 
 __all__ = ["map"]
 

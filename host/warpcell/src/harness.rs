@@ -59,7 +59,8 @@ impl Harness {
         let result = (|| {
             self.0.check(&*runtime.device.0)?;
             let mut scope = runtime.scope()?;
-            scope.observe(self.0, journal.clone())?;
+            let sanitizes = self.0.sanitizes || scope.is_sanitized();
+            scope.observe(Scrutiny { sanitizes, ..self.0 }, journal.clone())?;
             run(scope)
         })();
         let journal = std::mem::take(&mut *journal.lock());
@@ -106,6 +107,28 @@ impl<T> Observed<T> {
     pub(crate) fn unobserved(result: Result<T>) -> Self {
         let (operations, pages, memory, warnings, stdout, counts, peaks) = Default::default();
         Self { result, operations, pages, memory, warnings, mismatch: None, stdout, counts, peaks }
+    }
+
+    /// Parts the result from all that was seen.
+    #[doc(hidden)]
+    pub fn split(self) -> (Result<T>, Observed<()>) {
+        let result = self.result;
+        let Self { operations, pages, memory, warnings, mismatch, stdout, counts, peaks, .. } =
+            self;
+        (
+            result,
+            Observed {
+                result: Ok(()),
+                operations,
+                pages,
+                memory,
+                warnings,
+                mismatch,
+                stdout,
+                counts,
+                peaks,
+            },
+        )
     }
 
     pub(crate) fn map<U>(self, change: impl FnOnce(T) -> U) -> Observed<U> {

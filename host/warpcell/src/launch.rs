@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpcell_core::{Event, Fields, Scope, Work};
+use warpcell_core::{Event, Fields, Kernel, Scope, Work};
 use warpcell_device::{EncodedMap, EventFlags, Geometry, Result, ensure, error};
 
 use crate::call::loans::{self, Loans};
@@ -34,9 +34,13 @@ pub struct Launch {
 impl Launch {
     /// One launch of one thread.
     pub fn new(ptx: impl Into<Vec<u8>>, kernel: impl Into<String>) -> Self {
+        Self::of_shared(ptx.into().into(), kernel.into())
+    }
+
+    pub(crate) fn of_shared(ptx: Arc<[u8]>, kernel: String) -> Self {
         Self {
-            ptx: ptx.into().into(),
-            kernel: kernel.into(),
+            ptx,
+            kernel,
             geometry: Geometry::new([1; 3], [1; 3], 0),
             repeat: 1,
             sources: Vec::new(),
@@ -127,22 +131,33 @@ impl Launch {
         self
     }
 
-    pub(crate) fn run(mut self, mut scope: Scope) -> Result<Launched> {
-        let _span = tracing::info_span!("launch", kernel = ?self.kernel).entered();
-        self.controls.begin(&mut scope)?;
-        scope.arm_failures();
-        let result = self.run_in(&mut scope);
-        loans::end_call(&mut scope, self.controls.stream.as_ref(), result).0
+    pub(crate) fn run(self, mut scope: Scope) -> Result<Launched> {
+        self.run_with(&mut scope, &mut Kept::default())
     }
 
-    fn run_in(&mut self, scope: &mut Scope) -> Result<Launched> {
+    /// `kept` is new, or is from the scope's last launch of this kernel.
+    pub(crate) fn run_with(mut self, scope: &mut Scope, kept: &mut Kept) -> Result<Launched> {
+        let _span = tracing::info_span!("launch", kernel = ?self.kernel).entered();
+        let _attending = scope.attend();
+        self.controls.begin(scope)?;
+        scope.arm_failures();
+        let result = self.run_in(scope, kept);
+        loans::end_call(scope, self.controls.stream.as_ref(), result).0
+    }
+
+    fn run_in(&mut self, scope: &mut Scope, kept: &mut Kept) -> Result<Launched> {
         ensure!(
             self.repeat > 0,
             InvalidArgument,
             "a kernel is launched at least once, not 0 times"
         );
-        let module = scope.load_module(self.ptx.to_vec())?;
-        let kernel = scope.kernel(&module, &self.kernel)?;
+        let kernel = match &mut kept.kernel {
+            Some(kernel) => kernel,
+            vacant => {
+                let module = scope.load_module(self.ptx.to_vec())?;
+                vacant.insert(scope.kernel(&module, &self.kernel)?)
+            }
+        };
         self.controls.stream.iter().try_for_each(|stream| stream.fork(scope))?;
         let mut loans = Loans::default();
         // Each source is let go once the device has it, since an input can be large.
@@ -152,7 +167,7 @@ impl Launch {
         let maps = self.encode_maps(scope, &placed)?;
         let argument = |(position, placed)| argument_for(placed, maps.get(&position));
         let arguments: Vec<_> = placed.iter().enumerate().map(argument).collect();
-        let work = Work::launch(scope, &kernel, self.geometry, &arguments)?;
+        let work = Work::launch(scope, kernel, self.geometry, &arguments)?;
         let outputs = placed.iter().filter_map(|placed| match placed {
             Placed::Array(name, array) if array.buffer.is_writable() => Some((name, array)),
             _ => None,
@@ -164,7 +179,7 @@ impl Launch {
         if self.controls.is_timed {
             scope.flush_cache()?;
         }
-        let [kernel_time, device_time] = time(scope, &work, self.repeat)?;
+        let [kernel_time, device_time] = time(scope, &work, self.repeat, &mut kept.timers)?;
         let arrays = outputs
             .map(|(name, array)| Ok((name.to_owned(), array.download(scope)?)))
             .collect::<Result<_>>()?;
@@ -196,6 +211,20 @@ impl Launch {
     }
 }
 
+/// What a launch leaves in its scope that the next one of its kernel can use.
+#[derive(Default)]
+pub(crate) struct Kept {
+    kernel: Option<Kernel>,
+    timers: Option<[Event; 2]>,
+}
+
+impl Kept {
+    /// Whether the next launch would find nothing that this one has changed. Each starts with its module's variables as they were.
+    pub fn is_as_new(&self) -> bool {
+        self.kernel.as_ref().is_some_and(|it| it.module().is_ok_and(|it| !it.has_variables()))
+    }
+}
+
 fn argument_for<'a>(
     placed: &'a Placed,
     map: Option<&'a EncodedMap>,
@@ -212,7 +241,12 @@ fn argument_for<'a>(
 }
 
 /// Runs the work `repeat` times, each between two events, and gives the median and the sum.
-fn time(scope: &mut Scope, work: &Work, repeat: u32) -> Result<[Duration; 2]> {
+fn time(
+    scope: &mut Scope,
+    work: &Work,
+    repeat: u32,
+    spare: &mut Option<[Event; 2]>,
+) -> Result<[Duration; 2]> {
     let stream = scope.main_stream();
     let mut times = Vec::new();
     let mut pending: VecDeque<[Event; 2]> = VecDeque::new();
@@ -224,10 +258,13 @@ fn time(scope: &mut Scope, work: &Work, repeat: u32) -> Result<[Duration; 2]> {
                 times.push(scope.nanoseconds_between(&start, &end)?);
                 [start, end]
             }
-            _ => {
-                let timed = EventFlags { timing: true, ..EventFlags::default() };
-                [scope.create_event(timed)?, scope.create_event(timed)?]
-            }
+            _ => match spare.take() {
+                Some(timers) => timers,
+                None => {
+                    let timed = EventFlags { timing: true, ..EventFlags::default() };
+                    [scope.create_event(timed)?, scope.create_event(timed)?]
+                }
+            },
         };
         for work in [Work::record(&start), work.clone(), Work::record(&end)] {
             scope.enqueue(&stream, work)?;
@@ -241,6 +278,7 @@ fn time(scope: &mut Scope, work: &Work, repeat: u32) -> Result<[Duration; 2]> {
     for [start, end] in &pending {
         times.push(scope.nanoseconds_between(start, end)?);
     }
+    *spare = pending.pop_front();
     let times =
         Vec::from_iter(times.into_iter().map(|time| Duration::from_nanos(time.max(0) as u64)));
     let sum = times.iter().sum();

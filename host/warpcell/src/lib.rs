@@ -34,6 +34,7 @@ mod instance;
 mod interop;
 mod job;
 mod launch;
+mod launcher;
 mod objects;
 mod offer;
 mod plugin;
@@ -57,6 +58,8 @@ pub use instance::Instance;
 pub use interop::wasmtime_48;
 pub use job::Job;
 pub use launch::{Launch, Launched};
+#[doc(hidden)]
+pub use launcher::{DeviceSpan, KernelCode, LaunchQueue, Launcher, QueuedArgument};
 pub use objects::{
     ContextHandle, Event, EventHandle, Kernel, KernelHandle, Module, ModuleHandle, Stream,
     StreamHandle,
@@ -68,5 +71,7 @@ pub use program::{Built, Sources, set_up_toolchain};
 pub use runtime::Runtime;
 pub use tensor_map::TensorMap;
 pub use warpcell_core::{BufferPages, MemorySample, Operation, Parameter, Request, Usage};
+#[doc(hidden)]
+pub use warpcell_device::Geometry;
 pub use warpcell_device::{Cancel, PageCounts, Status};
 pub use worker::Worker;

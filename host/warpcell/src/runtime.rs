@@ -5,12 +5,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
-use warpcell_core::{Compiler, Library, Meter, Scope, Size};
+use warpcell_core::{Compiler, Journal, Library, Meter, Scope, Scrutiny, Size, WarningSink};
 use warpcell_device::{self as inner, Code, ensure};
 
 use crate::file::read_file;
 use crate::wasm::Linked;
 use crate::{Device, Error, Launch, Launched, Offer, Plugin, Policy, Result};
+
+const SANITIZING: Scrutiny =
+    Scrutiny { sanitizes: true, times: false, failed_allocation: None, failed_launch: None };
 
 /// Loads plugins for one device under one policy. Clones are cheap, and can go to other threads.
 #[derive(Clone)]
@@ -22,6 +25,8 @@ pub struct Runtime {
     pub(crate) library: Arc<Library>,
     offers: Arc<Vec<Arc<warpcell_core::Offer>>>,
     pub(crate) compiler: Option<Compiler>,
+    /// Set if every instance runs under the sanitizer.
+    sanitizer_warnings: Option<WarningSink>,
 }
 
 impl Runtime {
@@ -34,6 +39,7 @@ impl Runtime {
             library: Arc::default(),
             offers: Arc::default(),
             compiler: None,
+            sanitizer_warnings: None,
         })
     }
 
@@ -41,6 +47,13 @@ impl Runtime {
     #[must_use]
     pub fn with_budget(self, bytes: u64) -> Self {
         Self { device_memory: Meter::bytes("Runtime::with_budget", bytes), ..self }
+    }
+
+    /// Has all its instances run under the [sanitizer](crate::Harness::sanitize), whose warnings go to the sink.
+    #[doc(hidden)]
+    pub fn sanitized(self, sink: impl Fn(&str) + Send + Sync + 'static) -> Result<Self> {
+        SANITIZING.check(&*self.device.0)?;
+        Ok(Self { sanitizer_warnings: Some(Arc::new(sink)), ..self })
     }
 
     /// Offers a kernel to plugins that are loaded from here on, in place of any other of that name.
@@ -121,6 +134,9 @@ impl Runtime {
             self.library.clone(),
         )?;
         (scope.offers, scope.compiler) = (self.offers.clone(), self.compiler.clone());
+        if let Some(sink) = &self.sanitizer_warnings {
+            scope.observe(SANITIZING, Arc::new(Journal::warning_to(sink.clone()).into()))?;
+        }
         Ok(scope)
     }
 }

@@ -20,6 +20,8 @@ const MAX_SAMPLES: usize = 2 * MAX_OPERATIONS;
 const MAX_BUFFERS: usize = 1 << 16;
 const MAX_NAMED_LEFTOVERS: usize = 16;
 
+pub type WarningSink = Arc<dyn Fn(&str) + Send + Sync>;
+
 /// Every kind of operation and of memory that a journal names.
 pub const KINDS: [&str; 22] = [
     "empty",
@@ -117,6 +119,8 @@ pub struct Journal {
     memory: BTreeMap<&'static str, [u64; 2]>,
     pub samples: Vec<MemorySample>,
     pub warnings: Vec<String>,
+    /// Takes each warning at once, but for those of leftovers, which an instance that lives on may still use.
+    on_warning: Option<WarningSink>,
 }
 
 impl Journal {
@@ -144,8 +148,13 @@ impl Journal {
         self.memory.iter().map(|(pool, [_, peak])| (*pool, *peak)).collect()
     }
 
+    pub fn warning_to(sink: WarningSink) -> Self {
+        Self { on_warning: Some(sink), ..Self::default() }
+    }
+
     pub(super) fn warn(&mut self, warning: String) {
         if !self.warnings.contains(&warning) {
+            self.on_warning.iter().for_each(|sink| sink(&warning));
             self.warnings.push(warning);
         }
     }

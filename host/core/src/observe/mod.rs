@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use warpcell_device::{Access, Device, Kind, Op, Result, View, ensure};
 
 pub(crate) use self::clock::Clock;
-pub use self::journal::{BufferPages, Journal, KINDS, MemorySample, Operation};
+pub use self::journal::{BufferPages, Journal, KINDS, MemorySample, Operation, WarningSink};
 use self::sanitizer::{Actor, Sanitizer};
 use self::stopwatch::Stopwatch;
 use crate::queue::{Held, Point};

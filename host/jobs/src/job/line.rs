@@ -1,6 +1,7 @@
 //! Reads a job from its line of JSON. A null is a key left out, and of a key that is given twice the last counts.
 
 use std::cell::Cell;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -26,9 +27,11 @@ struct Common {
     #[serde(default, deserialize_with = "timed_runs")]
     time: Option<Runs>,
     save: Option<bool>,
+    #[serde(default)]
+    texts: IndexMap<PathBuf, String>,
 }
 
-const COMMON_KEYS: [&str; 7] = ["id", "timeout", "expect", "rtol", "atol", "time", "save"];
+const COMMON_KEYS: [&str; 8] = ["id", "timeout", "expect", "rtol", "atol", "time", "save", "texts"];
 
 fn timed_runs<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<Runs>, D::Error> {
     match Json::deserialize(from)? {
@@ -73,9 +76,11 @@ fn job(keys: Keys<'_>) -> Result<Job> {
             ));
         }
     };
-    let Common { timeout, expect, rtol, atol, time, save } = read(&common)?;
+    let Common { timeout, expect, rtol, atol, time, save, texts } = read(&common)?;
     let grading = Grading { expected: expect, rtol, atol, timed_runs: time };
-    Ok(Job { task, timeout, grading, saves: save.unwrap_or(true) })
+    let texts = texts.into_iter().map(|(name, text)| (name, text.into())).collect();
+    let job = Job { task, timeout, grading, saves: save.unwrap_or(true), texts };
+    job.check_texts().map(|()| job)
 }
 
 /// A refusal names the key that was being read.
@@ -121,6 +126,8 @@ mod tests {
             (r#""program": "a.cu", "function": "f", "argv": [1]"#, "`argv` is for `main`"),
             (r#""program": "a.cu", "expect_stdout": 5"#, "`expect_stdout`: expected the text"),
             (r#""program": "a.cu", "folders": ["/"]"#, "unknown field `folders`"),
+            (r#""program": "a.cu", "texts": {"b.cu": ""}"#, "`texts` has b.cu"),
+            (r#""plugin": "p", "texts": {"p": ""}"#, "`texts` has p"),
             (kernel, "missing field `grid`"),
             (&format!(r#"{kernel}, "grid": [1, 0]"#), "`grid`: `0`"),
             (&format!(r#"{kernel}, "grid": 1, "args": ["i8=300"]"#), "`i8=300`"),

@@ -9,9 +9,11 @@ mod line;
 mod program;
 pub mod words;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use warpcell::{Array, Cancel, Output};
 
 pub use self::arguments::Arguments;
@@ -33,6 +35,8 @@ pub struct Job {
     pub grading: Grading,
     /// Whether its outputs go to their files.
     pub saves: bool,
+    /// The texts of sources, by the names that its task gives them. No file is read for those.
+    pub texts: IndexMap<PathBuf, Arc<str>>,
 }
 
 #[derive(Clone)]
@@ -73,7 +77,13 @@ macro_rules! hooked {
 impl Job {
     /// A job that saves its outputs, and is not graded.
     pub fn new(task: Task) -> Job {
-        Job { task, timeout: None, grading: Grading::default(), saves: true }
+        Job {
+            task,
+            timeout: None,
+            grading: Grading::default(),
+            saves: true,
+            texts: IndexMap::new(),
+        }
     }
 
     /// The files that it reads: its code, its inputs, and what it expects, in that order.
@@ -89,11 +99,32 @@ impl Job {
     }
 
     fn code(&self) -> Vec<Source> {
-        match &self.task {
+        let files = match &self.task {
             Task::Call(call) => vec![Source::Plugin(call.plugin.clone())],
             Task::Launch(launch) => vec![Source::Kernels(launch.source.clone())],
             Task::Program(program) => program.code(),
-        }
+        };
+        let or_text = |file: Source| match (&file, self.texts.get(&file.path())) {
+            (Source::Kernels(_) | Source::Program(_), Some(text)) => {
+                Source::Given(file.into(), text.clone())
+            }
+            _ => file,
+        };
+        files.into_iter().map(or_text).collect()
+    }
+
+    /// Refuses a text that stands for no source.
+    fn check_texts(&self) -> Result<()> {
+        let code = self.code();
+        let is_used = |name: &&PathBuf| {
+            code.iter().any(|it| matches!(it, Source::Given(..)) && it.path() == **name)
+        };
+        self.texts.keys().find(|name| !is_used(name)).map_or(Ok(()), |name| {
+            Err(Failure::bad_input(format!(
+                "`texts` has {}, which is neither the job's `source` nor a source of its `program`",
+                name.display()
+            )))
+        })
     }
 
     /// The expected arrays, and then the expected stdout if a file holds that.

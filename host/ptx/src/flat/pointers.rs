@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Region, Source, Verified};
-use crate::effects::Action;
+use crate::effects::{Action, Extent};
 use crate::typed::Service;
 
 const POINTER_BYTES: u32 = 8;
@@ -25,6 +25,22 @@ impl PointerUse {
 }
 
 impl Verified {
+    /// Whether the kernel may write through a pointer or a tensor map at this offset among its parameters.
+    pub fn may_write_through(&self, offset: u32) -> bool {
+        self.accesses.all.iter().any(|placed| match placed.access.extent {
+            Extent::TensorMap { writes, .. } => {
+                let place = placed.parameter_map.map(usize::from);
+                writes && place.is_none_or(|it| self.accesses.parameter_maps[it].offset == offset)
+            }
+            _ => {
+                let may_be_there = |region: &Region| {
+                    [Region::Searched, Region::Traced(Source::Param(offset))].contains(region)
+                };
+                placed.access.writes() && placed.regions.iter().any(may_be_there)
+            }
+        })
+    }
+
     pub fn pointer_use(&self) -> PointerUse {
         let whole_words = self.signature().param_bytes / POINTER_BYTES;
         let is_word =

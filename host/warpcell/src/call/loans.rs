@@ -9,9 +9,18 @@ struct Loan {
     tensor: Tensor,
     buffer: Buffer,
     is_in_place: bool,
+    /// For a copy that shares bytes with another loan: those that it began with, so that only its own changes are written back.
+    original: Option<Vec<u8>>,
 }
 
 impl Loan {
+    fn keep_original(&mut self, scope: &mut Scope) -> Result<()> {
+        if !self.is_in_place && self.original.is_none() {
+            self.original = Some(scope.download(&scope.main_stream(), &self.buffer)?);
+        }
+        Ok(())
+    }
+
     fn needs_writing_back(&self) -> bool {
         !self.is_in_place && self.buffer.may_have_changed()
     }
@@ -35,7 +44,14 @@ impl Loans {
             dtype: tensor.dtype(),
             shape: tensor.shape().to_vec(),
         };
-        self.0.push(Loan { tensor, buffer, is_in_place });
+        let mut loan = Loan { tensor, buffer, is_in_place, original: None };
+        for other in self.0.iter_mut().filter(|_| writable) {
+            if other.tensor.is_writable() && other.tensor.overlaps(&loan.tensor) {
+                other.keep_original(scope)?;
+                loan.keep_original(scope)?;
+            }
+        }
+        self.0.push(loan);
         Ok(array)
     }
 
@@ -52,12 +68,12 @@ impl Loans {
     /// Copies back those that the device could not reach: all, or none.
     pub fn write_back(&self, scope: &mut Scope) -> Result<()> {
         let copies = self.0.iter().filter(|loan| loan.needs_writing_back());
-        let changed = copies
-            .map(|loan| Ok((&loan.tensor, scope.download(&scope.main_stream(), &loan.buffer)?)));
+        let changed =
+            copies.map(|loan| Ok((loan, scope.download(&scope.main_stream(), &loan.buffer)?)));
         changed
             .collect::<Result<Vec<_>>>()?
             .into_iter()
-            .for_each(|(tensor, bytes)| tensor.write_back(&bytes));
+            .for_each(|(loan, bytes)| loan.tensor.write_back(&bytes, loan.original.as_deref()));
         scope.note_copies_written_back();
         Ok(())
     }

@@ -246,18 +246,24 @@ impl Tensor {
         Ok((scope.borrow_copy(name, bytes, writable)?, false))
     }
 
-    /// Ends a writable loan that was of a copy.
-    pub(crate) fn write_back(&self, bytes: &[u8]) {
-        if bytes.len() as u64 == self.size && self.size > 0 {
-            let _copying = self.copying.write();
-            // SAFETY: only host memory is copied, and this loan has the right to write it.
-            unsafe {
-                ptr::copy_nonoverlapping(
-                    bytes.as_ptr(),
-                    ptr::with_exposed_provenance_mut(self.address as usize),
-                    bytes.len(),
-                )
-            }
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.address.max(other.address) < (self.address + self.size).min(other.address + other.size)
+    }
+
+    /// Ends a writable loan that was of a copy. With the copy's `original`, it writes only the bytes that differ from that.
+    pub(crate) fn write_back(&self, bytes: &[u8], original: Option<&[u8]>) {
+        if bytes.len() as u64 != self.size || self.size == 0 {
+            return;
+        }
+        let _copying = self.copying.write();
+        let start = ptr::with_exposed_provenance_mut::<u8>(self.address as usize);
+        // SAFETY: only host memory is copied, this loan has the right to write it, and no kernel runs any more.
+        let own = unsafe { slice::from_raw_parts_mut(start, bytes.len()) };
+        let Some(original) = original else { return own.copy_from_slice(bytes) };
+        for ((own, new), _) in
+            own.iter_mut().zip(bytes).zip(original).filter(|((_, new), old)| new != old)
+        {
+            *own = *new;
         }
     }
 

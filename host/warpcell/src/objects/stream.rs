@@ -101,7 +101,23 @@ impl Stream {
     /// Holds the scope's work until the stream's so far is done.
     pub(crate) fn fork(&self, scope: &mut Scope) -> inner::Result<()> {
         self.0.device.check_own(scope.context(), "stream")?;
-        scope.follow(self.with(|stream| stream.mark())?)
+        self.end_of_work()?.map_or(Ok(()), |end| scope.follow(end))
+    }
+
+    /// An event for its work so far, unless that is done.
+    fn end_of_work(&self) -> inner::Result<Option<Arc<dyn inner::Event>>> {
+        self.with(|stream| (!stream.is_idle()?).then(|| stream.mark()).transpose())
+    }
+
+    /// Holds later work until the other stream's so far is done.
+    #[doc(hidden)]
+    pub fn follow(&self, other: &Self) -> Result<()> {
+        let wait = |end| self.with(|stream| stream.submit(&Op::Wait(end), &Watch::unlimited()));
+        Ok(other.end_of_work()?.map_or(Ok(()), wait)?)
+    }
+
+    pub(crate) fn check_not_capturing(&self) -> inner::Result<()> {
+        self.with(|_| Ok(()))
     }
 
     /// Holds the stream's later work until the scope's so far is done.

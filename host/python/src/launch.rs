@@ -1,0 +1,110 @@
+//! A bare kernel, and the arguments of a launch that is waited for.
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyInt};
+use warpcell::{DType, Geometry, KernelCode, Launch, TensorMap};
+
+use crate::blocking::detached;
+use crate::tensor::Loan;
+
+#[pyclass(frozen)]
+pub struct Code(pub KernelCode);
+
+#[pymethods]
+impl Code {
+    #[new]
+    fn new(ptx: &str, name: &str) -> Self {
+        Self(KernelCode::new(ptx.as_bytes(), name))
+    }
+
+    fn written_parameters(&self, py: Python<'_>) -> PyResult<Vec<bool>> {
+        detached(py, || self.0.written_parameters())
+    }
+}
+
+/// The grid, the block, the bytes of shared memory, the cluster, and whether the launch is cooperative.
+#[derive(FromPyObject)]
+pub struct Sizes(Three, Three, u32, Option<Three>, bool);
+
+type Three = (u32, u32, u32);
+
+impl From<Sizes> for Geometry {
+    fn from(Sizes(grid, block, shared_bytes, cluster, is_cooperative): Sizes) -> Self {
+        let (grid, block, cluster) = (grid.into(), block.into(), cluster.map(Into::into));
+        Self { grid, block, shared_bytes, cluster, is_cooperative }
+    }
+}
+
+#[derive(FromPyObject)]
+pub struct MapRequest {
+    pub loan: Loan,
+    box_shape: Vec<u32>,
+    shape: Option<Vec<u64>>,
+    strides: Option<Vec<u64>>,
+    element: Option<String>,
+    swizzle: u32,
+    promotion: u32,
+    nan_fill: bool,
+}
+
+impl MapRequest {
+    pub fn map(&self) -> TensorMap {
+        let map = TensorMap::new(&self.box_shape)
+            .swizzle(self.swizzle)
+            .promotion(self.promotion)
+            .nan_fill(self.nan_fill);
+        let map = self.shape.iter().fold(map, |map, shape| map.shape(shape));
+        let map = self.strides.iter().fold(map, |map, strides| map.strides(strides));
+        self.element.iter().fold(map, TensorMap::element)
+    }
+}
+
+pub enum Argument<'py> {
+    Bytes(Bound<'py, PyBytes>),
+    /// The size of a zeroed buffer.
+    Scratch(u64),
+    Loan(Loan),
+    Map(MapRequest),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Argument<'py> {
+    type Error = PyErr;
+
+    /// A derived conversion would make an exception for each kind that it is not, which takes microseconds.
+    fn extract(given: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(match given.cast::<PyBytes>() {
+            Ok(bytes) => Self::Bytes(bytes.to_owned()),
+            Err(_) if given.is_instance_of::<PyInt>() => Self::Scratch(given.extract()?),
+            Err(_) if given.len()? == Loan::FIELDS => Self::Loan(given.extract()?),
+            Err(_) => Self::Map(given.extract()?),
+        })
+    }
+}
+
+impl Argument<'_> {
+    pub fn loan(&self) -> Option<&Loan> {
+        match self {
+            Self::Loan(loan) | Self::Map(MapRequest { loan, .. }) => Some(loan),
+            Self::Bytes(_) | Self::Scratch(_) => None,
+        }
+    }
+
+    fn add_to(&self, launch: Launch) -> Launch {
+        match self {
+            Self::Bytes(bytes) => launch.bytes(bytes.as_bytes()),
+            Self::Scratch(bytes) => launch.output("scratch", DType::U8, &[*bytes]),
+            Self::Loan(loan) => launch.with(loan.argument()),
+            Self::Map(request) => launch.tensor_map(request.map(), request.loan.argument()),
+        }
+    }
+}
+
+impl Code {
+    pub fn launch(&self, sizes: Sizes, repeat: u32, arguments: &[Argument<'_>]) -> Launch {
+        let Geometry { grid, block, shared_bytes, cluster, is_cooperative } = sizes.into();
+        let launch = self.0.launch().grid(grid).block(block).shared_bytes(shared_bytes);
+        let launch = launch.repeat(repeat).cooperative(is_cooperative);
+        let launch = cluster.into_iter().fold(launch, Launch::cluster);
+        arguments.iter().fold(launch, |launch, argument| argument.add_to(launch))
+    }
+}

@@ -1,0 +1,38 @@
+"""Jobs as a caller gives them, on their way to the lines of JSON that a batch reads."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from . import _native
+from ._errors import Error, Refused
+
+Jobs = Iterable[Mapping[str, Any]] | str | os.PathLike[str]
+Verdict = dict[str, Any]
+
+
+def fail(ticket: _native.Ticket, error: Error) -> Verdict:
+    return ticket.fail(error.status, error.code, error.message)
+
+
+def lines_of(jobs: Jobs) -> Iterator[tuple[int, bytes, Refused | None]]:
+    """A dictionary that JSON cannot hold comes with why, and with a line that has only its id."""
+    if isinstance(jobs, str | os.PathLike):
+        yield from ((line, text, None) for line, text in _native.JobLines(jobs))
+        return
+    for line, job in enumerate(jobs, 1):
+        try:
+            text, refusal = json.dumps(_plain(job), default=str, allow_nan=False), None
+        except (RecursionError, TypeError, ValueError) as cause:
+            name = job.get("id") if isinstance(job, Mapping) else None
+            text = json.dumps({"id": name if isinstance(name, str | int | float) else None})
+            refusal = Refused("bad-input", str(cause))
+        yield line, text.encode(), refusal
+
+
+def _plain(value: object) -> object:
+    """Any mapping may stand for an object, and a path for its text, even as a key."""
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
