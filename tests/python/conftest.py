@@ -39,3 +39,13 @@ def gpu():
 @functools.cache
 def load(runtime, name):
     return runtime.load(PLUGINS / f"{name}.wasm")
+
+
+def torch_device(runtime):
+    """Where PyTorch keeps the tensors that a test gives to the runtime."""
+    return "cpu" if runtime.device.startswith("cpu") else runtime.device
+
+
+needs_toolchain = pytest.mark.skipif(
+    "WARPCELL_TOOLCHAIN" not in os.environ, reason="no toolchain is named"
+)

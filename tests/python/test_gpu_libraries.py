@@ -125,7 +125,7 @@ def test_a_gpus_array_is_refused_on_the_cpu_device(gpu):
             load(warpcell.Runtime("cpu"), "borrower").call(inputs={"x": given})
 
 
-def test_tensor_maps_run_only_under_trust(gpu):
+def test_a_kernel_makes_its_own_tensor_map(gpu):
     if torch.cuda.get_device_capability()[0] < 9:
         pytest.skip("this GPU has no tensor maps")
 
@@ -137,9 +137,7 @@ def test_tensor_maps_run_only_under_trust(gpu):
 
     x, y = torch.ones(64, 64, device="cuda").half(), torch.zeros(64, 64, device="cuda")
     kernel = warpcell.Kernel.from_triton(square.warmup(y, x, grid=(1,)))
-    with pytest.raises(warpcell.Refused, match="kernel-refused"):
-        gpu.launch(kernel, [writable(y), x], grid=1)
-    warpcell.Runtime("cuda", {"kernels.trust": True}).launch(kernel, [writable(y), x], grid=1)
+    gpu.launch(kernel, [writable(y), x], grid=1)
     assert "tensormap" in kernel.ptx and (y == 64).all()
 
 

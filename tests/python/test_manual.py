@@ -43,9 +43,14 @@ def folder(tmp_path):
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_python_runs(page, folder):
     code = "\n".join(blocks(ROOT / page, "python"))
-    if "warpcell.ray" in code:
-        pytest.importorskip("ray")
-    assert code and subprocess.run([sys.executable, "-c", code], cwd=folder).returncode == 0
+    for package in re.findall(r"^import (?:warpcell\.)?(ray|triton)$", code, re.M):
+        pytest.importorskip(package)
+    # Triton reads a kernel's source from its file.
+    (folder / "manual.py").write_text(code)
+    printed = subprocess.check_output([sys.executable, "manual.py"], cwd=folder, text=True)
+    assert code
+    for shown in blocks(ROOT / page, "text") if page != "README.md" else []:
+        assert all(" ".join(part.split()) in printed for part in shown.split("..."))
 
 
 def test_the_jobs_succeed(folder):

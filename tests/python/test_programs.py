@@ -1,17 +1,13 @@
 import ctypes
-import os
 
 import numpy as np
 import pytest
-from conftest import PLUGINS, load
+from conftest import PLUGINS, load, needs_toolchain
 
 import warpcell
 
 pytestmark = pytest.mark.skipif(
     not (PLUGINS / "program-functions.wasm").exists(), reason="the programs are not built"
-)
-needs_toolchain = pytest.mark.skipif(
-    "WARPCELL_TOOLCHAIN" not in os.environ, reason="no toolchain is named"
 )
 
 

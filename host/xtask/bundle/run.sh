@@ -54,7 +54,7 @@ test)
     ;;
 bench)
     need bench bench
-    # The section `hopper` runs in Python, and is skipped without the package.
+    # The sections `hopper` and `python` are skipped without the package.
     if test -e "$WARPCELL_BUNDLE/warpcell.whl"; then use_wheel; fi
     exec "$WARPCELL_BUNDLE/bench" "${@:2}"
     ;;

@@ -4,6 +4,7 @@
 
 mod calls;
 mod cpu;
+mod from_python;
 mod heat;
 mod hopper;
 mod instances;
@@ -26,7 +27,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = fn(&mut Table) -> Result<()>;
 
 const ROUNDS: usize = 11;
-const SECTIONS: [(&str, Section); 15] = [
+const SECTIONS: [(&str, Section); 16] = [
     ("launch", calls::launches),
     ("calls", calls::measure),
     ("programs", programs::measure),
@@ -40,6 +41,7 @@ const SECTIONS: [(&str, Section); 15] = [
     ("stop", stop::measure),
     ("weights", weights::measure),
     ("jobs", jobs::measure),
+    ("python", from_python::measure),
     ("peers", calls::peers),
     ("cpu", cpu::measure),
 ];
