@@ -74,7 +74,8 @@ def test_guest_code_is_quoted_from_tested_files():
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+        prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+        for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose):
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"
             if anchor:

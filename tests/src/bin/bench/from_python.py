@@ -18,6 +18,8 @@ import triton
 import triton.language as tl
 
 import warpcell
+import warpcell.torch
+import warpcell.triton
 
 CALLS = 2000
 ROUNDS = 7
