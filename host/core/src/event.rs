@@ -58,6 +58,13 @@ impl Scope {
         self.note_wait(Some(event.id()))
     }
 
+    /// Waits for all work, of which the last on the main stream is the record of an event of the host's own. A plugin's could be
+    /// recorded again on another stream, and so be reached early.
+    pub fn drain_to_own_event(&mut self) -> Result<()> {
+        self.queues.close_batch_at_record(self.main_stream().id())?;
+        self.drain()
+    }
+
     pub fn nanoseconds_between(&mut self, start: &Event, end: &Event) -> Result<i64> {
         for (Event(state), which) in [(start, "start"), (end, "end")] {
             ensure!(

@@ -396,6 +396,19 @@ impl Queues {
         batch.weight >= self.limit.div_ceil(Self::BATCHES_IN_FLIGHT)
     }
 
+    /// If the last thing queued is the record of an event, ends its batch with that event, which saves recording another.
+    pub fn close_batch_at_record(&mut self, id: u64) -> Result<()> {
+        let index = self.index(id)?;
+        let Queue { open, closed, .. } = &mut self.queues[index];
+        if let Some(Held::Op { op: Op::Record(event), .. }) =
+            open.as_ref().and_then(|it| it.held.last())
+        {
+            let mark = event.clone();
+            closed.extend(open.take().map(|batch| (batch, mark)));
+        }
+        Ok(())
+    }
+
     pub fn close_batches(&mut self) -> Result<()> {
         self.queues.iter_mut().try_for_each(Queue::close_batch)
     }

@@ -1,10 +1,11 @@
 //! Work that takes a while: it runs without the GIL, and ends as a Python result.
 
 use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, SendError, Sender};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
-use std::{io, iter, process, thread};
+use std::{io, iter, thread};
 
 use parking_lot::Mutex;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
@@ -41,13 +42,22 @@ fn exception(
 
 /// A fork has none of the threads that enforce deadlines, and no usable CUDA context.
 pub fn refuse_a_fork() -> PyResult<()> {
-    static FIRST_PROCESS: OnceLock<u32> = OnceLock::new();
-    match *FIRST_PROCESS.get_or_init(process::id) == process::id() {
-        true => Ok(()),
-        false => Err(PyRuntimeError::new_err(
+    HAS_BEEN_USED.store(true, Ordering::Relaxed);
+    match IS_SPOILED.load(Ordering::Relaxed) {
+        false => Ok(()),
+        true => Err(PyRuntimeError::new_err(
             "Warpcell cannot be used after a fork; start processes with the `spawn` method",
         )),
     }
+}
+
+static HAS_BEEN_USED: AtomicBool = AtomicBool::new(false);
+static IS_SPOILED: AtomicBool = AtomicBool::new(false);
+
+/// Python calls this in the child of a fork. To ask for the process's id at each call would take microseconds under gVisor.
+#[pyfunction]
+pub fn note_fork() {
+    IS_SPOILED.store(HAS_BEEN_USED.load(Ordering::Relaxed), Ordering::Relaxed);
 }
 
 /// Runs work that is short, and cannot be cancelled.

@@ -23,6 +23,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
+        blocking::note_fork,
         build::build,
         jobs::{Intake, JobLines, Runner, Ticket},
         launch::Code,

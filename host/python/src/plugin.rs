@@ -59,14 +59,28 @@ pub struct Reply<'py> {
     stdout: String,
 }
 
-/// The fields of Python's `Usage`, in order.
-pub type Usage = (f64, u64, u64, u64, u64, u64);
+/// The fields of Python's `Usage`.
+#[derive(IntoPyObject)]
+pub struct Usage {
+    wall_time: f64,
+    launches: u64,
+    checked_launches: u64,
+    peak_device_bytes: u64,
+    uploaded_bytes: u64,
+    downloaded_bytes: u64,
+}
 
-pub fn describe_usage(usage: warpcell::Usage) -> Usage {
-    let warpcell::Usage { launches, checked_launches, uploaded_bytes, downloaded_bytes, .. } =
-        usage;
-    let (seconds, peak) = (usage.wall_time.as_secs_f64(), usage.peak_device_bytes);
-    (seconds, launches, checked_launches, peak, uploaded_bytes, downloaded_bytes)
+impl From<warpcell::Usage> for Usage {
+    fn from(usage: warpcell::Usage) -> Self {
+        Self {
+            wall_time: usage.wall_time.as_secs_f64(),
+            launches: usage.launches,
+            checked_launches: usage.checked_launches,
+            peak_device_bytes: usage.peak_device_bytes,
+            uploaded_bytes: usage.uploaded_bytes,
+            downloaded_bytes: usage.downloaded_bytes,
+        }
+    }
 }
 
 impl CallRequest {
@@ -85,7 +99,7 @@ impl CallRequest {
         runtime: &Runtime,
         make: impl FnOnce(Call, Option<&Observer>) -> warpcell::Result<Output> + Send + 'static,
     ) -> PyResult<Reply<'py>> {
-        runtime.follow_loans(py, self.all_loans())?;
+        let stream = runtime.stream_for(py, self.all_loans())?;
         let is_program = self.arguments.is_some() || self.argv.is_some();
         let mut call = match self.arguments {
             Some(list) => {
@@ -94,10 +108,7 @@ impl CallRequest {
             None if self.is_test => self.entry.into_iter().fold(Call::new(), Call::test),
             None => self.entry.into_iter().fold(Call::new(), Call::entry),
         };
-        call = self
-            .argv
-            .into_iter()
-            .fold(call.outputs_in_place().on_stream(&runtime.stream), Call::argv);
+        call = self.argv.into_iter().fold(call.outputs_in_place().on_stream(&stream), Call::argv);
         for (folder, is_writable) in self.folders {
             call = if is_writable { call.folder_mut(folder) } else { call.folder(folder) };
         }
@@ -143,7 +154,7 @@ impl CallRequest {
             Ok((name.to_owned(), value?))
         });
         let unread = [output.unread_params(), output.unread_inputs()].concat();
-        let (values, usage) = (values.collect::<PyResult<_>>()?, describe_usage(output.usage()));
+        let (values, usage) = (values.collect::<PyResult<_>>()?, output.usage().into());
         Ok(Reply { tensors, values, usage, unread, log, stdout })
     }
 }

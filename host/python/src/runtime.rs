@@ -4,6 +4,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
@@ -11,11 +12,13 @@ use warpcell::{CudaOptions, Device, Launch, Launcher, Stream, StreamHandle};
 use warpcell_jobs::job::cuda_options;
 use warpcell_jobs::{Failure, Limits};
 
-use crate::blocking::{Controls, compiling, detached};
+use crate::blocking::{Controls, compiling, detached, raise};
 use crate::launch::{Argument, Code, Sizes};
-use crate::plugin::{Plugin, Usage, describe_usage};
+use crate::plugin::{Plugin, Usage};
 use crate::tensor::Loan;
 use crate::torch::Torch;
+
+const THREADS_OWN_STREAM: StreamHandle = StreamHandle(2);
 
 #[derive(FromPyObject)]
 struct CompileRequest {
@@ -62,8 +65,10 @@ impl Policy {
 pub struct Runtime {
     pub runtime: warpcell::Runtime,
     launcher: Arc<Launcher>,
-    /// Every call waits for it, so a library orders a call after its own work by making this stream wait.
-    pub stream: Stream,
+    /// A library orders a call after its own work by making this stream wait.
+    stream: Stream,
+    /// Until it has been made to wait or handed out, a call can follow PyTorch's stream alone.
+    is_stream_in_use: AtomicBool,
     /// The number of its GPU, if it has one.
     #[pyo3(get)]
     pub gpu: Option<i32>,
@@ -74,17 +79,23 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// Has the next call wait for PyTorch's current stream, if it borrows any of PyTorch's device memory.
-    pub fn follow_loans<'a>(
+    /// The stream that a call must wait for. If it borrows any of PyTorch's device memory, that covers PyTorch's current stream.
+    pub fn stream_for<'a>(
         &self,
         py: Python<'_>,
         mut loans: impl Iterator<Item = &'a Loan>,
-    ) -> PyResult<()> {
+    ) -> PyResult<Stream> {
         let gpu = self.gpu.filter(|_| loans.any(|loan| loan.1.get().follows_torch));
-        match gpu.map(|gpu| Torch::loaded(py).map(|torch| (gpu, torch))).transpose()? {
-            Some((gpu, Some(torch))) => self.follow(py, torch.current_stream(py, gpu)?.0),
-            _ => Ok(()),
+        let with_torch = gpu.map(|gpu| Torch::loaded(py).map(|torch| (gpu, torch))).transpose()?;
+        let Some((gpu, Some(torch))) = with_torch else { return Ok(self.stream.clone()) };
+        let handle = torch.current_stream(py, gpu)?;
+        // A call may run on another thread, where this handle would mean another stream.
+        if self.is_stream_in_use.load(Ordering::Relaxed) || handle == THREADS_OWN_STREAM {
+            return self.follow(py, handle.0).map(|()| self.stream.clone());
         }
+        // SAFETY: PyTorch's current stream lives at least as long as the call that its thread makes.
+        unsafe { Stream::import(self.runtime.device(), handle) }
+            .map_err(|error| raise(py, &error, Vec::new()))
     }
 }
 
@@ -115,6 +126,7 @@ impl Runtime {
                 runtime,
                 launcher,
                 stream,
+                is_stream_in_use: AtomicBool::default(),
                 gpu,
                 is_sanitized,
                 warnings,
@@ -146,11 +158,13 @@ impl Runtime {
     }
 
     fn stream(&self) -> u64 {
+        self.is_stream_in_use.store(true, Ordering::Relaxed);
         self.stream.handle().0
     }
 
     /// Holds later calls until this stream's work so far is done.
     fn follow(&self, py: Python<'_>, stream: u64) -> PyResult<()> {
+        self.is_stream_in_use.store(true, Ordering::Relaxed);
         detached(py, || {
             // SAFETY: the Python caller vouches for its stream, which is used only here.
             let theirs = unsafe { Stream::import(self.runtime.device(), StreamHandle(stream)) }?;
@@ -190,8 +204,8 @@ impl Runtime {
         arguments: Vec<Argument<'_>>,
         controls: Controls<'_>,
     ) -> PyResult<(f64, Usage, Vec<String>)> {
-        self.follow_loans(py, arguments.iter().filter_map(Argument::loan))?;
-        let launch = code.launch(sizes, repeat, &arguments).on_stream(&self.stream);
+        let stream = self.stream_for(py, arguments.iter().filter_map(Argument::loan))?;
+        let launch = code.launch(sizes, repeat, &arguments).on_stream(&stream);
         let launcher = self.launcher.clone();
         let (launched, log) = controls.run(py, self.is_sanitized, move |hooks| {
             let launch = launch.cancel_with(&hooks.cancel).on_log(hooks.log_sink());
@@ -203,6 +217,6 @@ impl Runtime {
                 None => launcher.launch(launch),
             }
         })?;
-        Ok((launched.kernel_time().as_secs_f64(), describe_usage(launched.usage()), log))
+        Ok((launched.kernel_time().as_secs_f64(), launched.usage().into(), log))
     }
 }

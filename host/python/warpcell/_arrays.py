@@ -20,7 +20,7 @@ _DTYPES = {text: name for name, text in TYPE_STRINGS.items()}
 _ML_DTYPES = {theirs: name for name, theirs in ML_DTYPES.items()}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Writable:
     """What `writable` gives."""
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ._native import _Reply
 
 ENTRY = "warpcell_extension"
+_DEFAULT_STREAM = 0
 
 
 class CheckFailed(Failed, RuntimeError):
@@ -230,12 +231,12 @@ class _Results:
             if not self._is_on_gpu(placement):
                 flat = torch.from_numpy(np.require(Tensor(output).numpy(), requirements="W"))
             else:
-                flat = torch.from_dlpack(Tensor(output))
-                stream = torch.cuda.current_stream(flat.device)
-                # An output's memory is reused in the default stream's order, and PyTorch's in this one's.
-                if stream != torch.cuda.default_stream(flat.device):
-                    flat = flat.clone()
-                    stream.synchronize()
+                flat = torch.from_dlpack(Tensor(output).__dlpack__())
+                # An output's memory is reused in the default stream's order, and PyTorch's in the
+                # current one's.
+                if _strided.torchs_stream(self._runtime) != _DEFAULT_STREAM:
+                    own, flat = flat, flat.clone()
+                    torch.cuda.current_stream(own.device).synchronize()
             self._storages[placement.memory] = flat.untyped_storage()
         return self._storages[placement.memory]
 

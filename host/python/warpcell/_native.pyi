@@ -10,7 +10,7 @@ from ._runtime import CompileRequest
 
 VERSION: str
 
-_Usage = tuple[float, int, int, int, int, int]
+_Usage = dict[str, float | int]
 
 class _Reply(TypedDict):
     tensors: list[tuple[str, Tensor]]
@@ -23,6 +23,7 @@ class _Reply(TypedDict):
 def build(request: BuildRequest, policy: Policy) -> tuple[bytes, list[str]]: ...
 def main(words: list[str], worker_command: list[str]) -> None: ...
 def serve_if_asked() -> None: ...
+def note_fork() -> None: ...
 @final
 class Policy:
     def __new__(

@@ -7,7 +7,7 @@ from functools import partial
 from numbers import Real
 from os import PathLike
 from threading import Event
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from ._errors import printable
 from ._tensor import Tensor
 
 if TYPE_CHECKING:
-    from ._native import _Reply, _Usage
+    from ._native import _Reply
 
 
+Record = TypeVar("Record")
 Controls = tuple[float | None, Event | None, _native.Observer | None]
 
 
@@ -59,11 +60,11 @@ class Usage:
     downloaded_bytes: int
 
 
-def usage_of(figures: "_Usage") -> Usage:
-    # A frozen dataclass sets its fields one by one, which would be a tenth of a small launch.
-    usage = object.__new__(Usage)
-    usage.__dict__.update(zip(Usage.__dataclass_fields__, figures, strict=True))
-    return usage
+def made_of(kind: type[Record], fields: Mapping[str, object]) -> Record:
+    """A frozen dataclass sets its fields one by one, which would be a tenth of a small launch."""
+    record = object.__new__(kind)
+    object.__setattr__(record, "__dict__", fields)
+    return record
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,8 +115,10 @@ class _Callable:
         `timeout` is in seconds. The call first waits for `stream`, and for each array's own.
         Ctrl-C ends it, and so does setting `cancel`.
         """
-        loans = [_arrays.lend(self._runtime, *named) for named in (inputs or {}).items()]
-        texts = [(name, as_text(value)) for name, value in (params or {}).items()]
+        loans = []
+        for name, given in inputs.items() if inputs else ():
+            loans.append(_arrays.lend(self._runtime, name, given))
+        texts = [(name, as_text(value)) for name, value in params.items()] if params else ()
         return self._send(CallRequest(entry, texts, loans), timeout, cancel, stream)
 
     def call_function(
@@ -145,20 +148,23 @@ class _Callable:
         cancel: Event | None,
         stream: object = None,
     ) -> Output:
-        _arrays.follow(self._runtime, stream)
+        if stream is not None:
+            _arrays.follow(self._runtime, stream)
         try:
             reply = self._call(request, controls_of(timeout, cancel, self._observer))
         finally:
-            pass_on_warnings(self._runtime)
+            if self._runtime.is_sanitized:
+                pass_on_warnings(self._runtime)
         for name in reply["unread"] if request.argv is None else ():
             warnings.warn(f"the plugin never read `{name}`", stacklevel=3)
-        return Output(
-            arrays={name: Tensor(tensor) for name, tensor in reply["tensors"]},
-            values=dict(reply["values"]),
-            usage=usage_of(reply["usage"]),
-            log=reply["log"],
-            stdout=reply["stdout"],
-        )
+        fields = {
+            "arrays": {name: Tensor(tensor) for name, tensor in reply["tensors"]},
+            "values": dict(reply["values"]),
+            "usage": made_of(Usage, reply["usage"]),
+            "log": reply["log"],
+            "stdout": reply["stdout"],
+        }
+        return made_of(Output, fields)
 
 
 class Instance(_Callable):

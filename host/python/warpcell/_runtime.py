@@ -1,6 +1,7 @@
 """A device and a policy."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -11,10 +12,11 @@ from typing import NamedTuple
 from . import _arrays, _kernel, _native, _stand_in, _triton
 from ._errors import Refused
 from ._kernel import Dimensions, Kernel
-from ._plugin import Plugin, Usage, as_text, controls_of, pass_on_warnings, usage_of
+from ._plugin import Plugin, Usage, as_text, controls_of, made_of, pass_on_warnings
 
 Policy = Mapping[str, object] | str | PathLike[str] | None
 LOGGER = logging.getLogger("warpcell")
+os.register_at_fork(after_in_child=_native.note_fork)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,10 +169,11 @@ class Runtime:
         try:
             time, usage, log = self._native.launch(kernel._code, sizes, repeat, laid_out, controls)
         finally:
-            pass_on_warnings(self._native)
+            if self._native.is_sanitized:
+                pass_on_warnings(self._native)
         if stand_ins:
             _stand_in.copy_back(stand_ins)
-        return Launched(kernel_time=time, usage=usage_of(usage), log=log)
+        return made_of(Launched, {"kernel_time": time, "usage": made_of(Usage, usage), "log": log})
 
     def __repr__(self) -> str:
         return f"Runtime({self.device!r})"

@@ -164,7 +164,13 @@ def _layout_of_torch(runtime: _native.Runtime, tensor: Any) -> _Layout:
 def follow_torch(runtime: _native.Runtime, arrays: Iterable[Strided]) -> None:
     """Has the next call wait for PyTorch's current stream, if it borrows memory of PyTorch's."""
     if any(array.is_on_gpu and array.is_torchs for array in arrays):
-        _arrays.follow(runtime, sys.modules["torch"].cuda.current_stream(runtime.gpu))
+        runtime.follow(torchs_stream(runtime))
+
+
+def torchs_stream(runtime: _native.Runtime) -> int:
+    """The handle of PyTorch's current stream. `torch.cuda` takes microseconds to give it."""
+    handle: int = sys.modules["torch"]._C._cuda_getCurrentRawStream(runtime.gpu)
+    return handle
 
 
 def overlapping(arrays: Sequence[Strided]) -> list[list[int]]:

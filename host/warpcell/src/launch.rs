@@ -274,7 +274,7 @@ fn time(
             scope.report_progress(&stream, done.into(), repeat.into())?;
         }
     }
-    scope.drain()?;
+    scope.drain_to_own_event()?;
     for [start, end] in &pending {
         times.push(scope.nanoseconds_between(start, end)?);
     }

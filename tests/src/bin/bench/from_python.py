@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -32,7 +32,7 @@ extern "C" __global__ void axpy(float* y, const float* x, float a, int n) {
 
 
 @triton.jit  # type: ignore[misc]
-def axpy(y: Any, x: Any, a: Any, n: Any, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+def axpy(y: tl.tensor, x: tl.tensor, a: tl.tensor, n: tl.tensor, BLOCK: tl.constexpr) -> None:
     index = tl.arange(0, BLOCK)
     total = tl.load(y + index, index < n) + a * tl.load(x + index, index < n)
     tl.store(y + index, total, index < n)
