@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from conftest import load
+from conftest import FROZEN, load
 
 import warpcell
 from warpcell import writable
@@ -148,3 +148,26 @@ def test_the_example_grades_three_kernels(gpu):
     assert all(
         words in shown for words in ("too far: out-of-bounds", "cuda: right", "triton: right")
     )
+
+
+def test_a_plain_kernel_takes_pytorchs_tensors(gpu):
+    # A runtime whose own stream has never waited follows PyTorch's directly.
+    gpu = warpcell.Runtime(gpu.device)
+    saxpy = warpcell.Kernel((FROZEN / "saxpy.ptx").read_text(), "saxpy")
+    x, y = torch.zeros(2, 4, device="cuda"), torch.zeros(8, device="cuda")
+
+    def launch(target, count=8):
+        return gpu.launch(saxpy, (target, x, np.float32(2), np.uint64(count)), grid=1, block=32)
+
+    launch(writable(y))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(SPIN_CYCLES)
+        x.fill_(3)
+        assert 0 < launch(writable(y)).kernel_time < 0.01
+    assert y.tolist() == [6] * 8
+    with pytest.raises(warpcell.Fault, match="read-only.*`argument 1`"):
+        launch(y)
+    with pytest.raises(warpcell.Fault, match="out-of-bounds"):
+        launch(writable(y), 9)
+    with pytest.raises(warpcell.Refused, match="requires a gradient"):
+        launch(writable(y.requires_grad_()))

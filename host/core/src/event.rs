@@ -65,6 +65,11 @@ impl Scope {
         self.drain()
     }
 
+    /// Both are timed, and are known to have been reached.
+    pub fn nanoseconds_between_reached(&self, start: &Event, end: &Event) -> Result<i64> {
+        end.0.on_device.nanoseconds_since(start.0.on_device.as_ref())
+    }
+
     pub fn nanoseconds_between(&mut self, start: &Event, end: &Event) -> Result<i64> {
         for (Event(state), which) in [(start, "start"), (end, "end")] {
             ensure!(
@@ -77,6 +82,6 @@ impl Scope {
         }
         self.synchronize_event(start)?;
         self.synchronize_event(end)?;
-        end.0.on_device.nanoseconds_since(start.0.on_device.as_ref())
+        self.nanoseconds_between_reached(start, end)
     }
 }

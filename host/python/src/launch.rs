@@ -1,11 +1,15 @@
 //! A bare kernel, and the arguments of a launch that is waited for.
 
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyInt};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyInt, PyList, PyType};
 use warpcell::{DType, Geometry, KernelCode, Launch, TensorMap};
 
 use crate::blocking::detached;
-use crate::tensor::Loan;
+use crate::runtime::Runtime;
+use crate::tensor::{Loan, tensor_of_usual};
+use crate::torch::Torch;
 
 #[pyclass(frozen)]
 pub struct Code(pub KernelCode);
@@ -89,7 +93,7 @@ impl Argument<'_> {
         }
     }
 
-    fn add_to(&self, launch: Launch) -> Launch {
+    pub fn add_to(&self, launch: Launch) -> Launch {
         match self {
             Self::Bytes(bytes) => launch.bytes(bytes.as_bytes()),
             Self::Scratch(bytes) => launch.output("scratch", DType::U8, &[*bytes]),
@@ -100,11 +104,45 @@ impl Argument<'_> {
 }
 
 impl Code {
-    pub fn launch(&self, sizes: Sizes, repeat: u32, arguments: &[Argument<'_>]) -> Launch {
+    pub fn launch(&self, sizes: Sizes, repeat: u32) -> Launch {
         let Geometry { grid, block, shared_bytes, cluster, is_cooperative } = sizes.into();
         let launch = self.0.launch().grid(grid).block(block).shared_bytes(shared_bytes);
         let launch = launch.repeat(repeat).cooperative(is_cooperative);
-        let launch = cluster.into_iter().fold(launch, Launch::cluster);
-        arguments.iter().fold(launch, |launch, argument| argument.add_to(launch))
+        cluster.into_iter().fold(launch, Launch::cluster)
     }
+}
+
+/// Nothing unless each is a scalar of NumPy's, or a usual tensor of PyTorch's, which may be `writable`.
+pub fn with_usual_arguments(
+    mut launch: Launch,
+    runtime: &Runtime,
+    arguments: &Bound<'_, PyList>,
+) -> PyResult<Option<Launch>> {
+    static SCALAR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static WRITABLE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let py = arguments.py();
+    let Some(gpu) = runtime.gpu else { return Ok(None) };
+    let Some(torch) = Torch::loaded(py)? else { return Ok(None) };
+    let scalar = SCALAR.import(py, "numpy", "generic")?;
+    let writable = WRITABLE.import(py, "warpcell._arrays", "Writable")?;
+    let mut has_tensor = false;
+    for (number, given) in (1..).zip(arguments) {
+        if given.get_type().is_subclass(scalar)? {
+            let bytes = given.call_method0(intern!(py, "tobytes"))?;
+            launch = launch.bytes(bytes.extract()?);
+            continue;
+        }
+        let is_writable = given.get_type().is(writable);
+        let array = if is_writable { given.getattr(intern!(py, "array"))? } else { given };
+        let usual = torch.usual(&array, gpu).filter(|it| it.span.is_writable || !is_writable);
+        let flat = usual.and_then(|usual| {
+            tensor_of_usual(runtime, &usual, &[usual.span.bytes / usual.dtype.size() as u64], array)
+        });
+        let Some(tensor) = flat else { return Ok(None) };
+        let name = format!("argument {number}");
+        launch =
+            if is_writable { launch.lend_mut(name, &tensor) } else { launch.lend(name, &tensor) };
+        has_tensor = true;
+    }
+    Ok(has_tensor.then_some(launch))
 }

@@ -99,7 +99,7 @@ impl CallRequest {
         runtime: &Runtime,
         make: impl FnOnce(Call, Option<&Observer>) -> warpcell::Result<Output> + Send + 'static,
     ) -> PyResult<Reply<'py>> {
-        let stream = runtime.stream_for(py, self.all_loans())?;
+        let stream = runtime.stream_for(py, self.all_loans().any(Loan::is_torchs))?;
         let is_program = self.arguments.is_some() || self.argv.is_some();
         let mut call = match self.arguments {
             Some(list) => {

@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 use warpcell::{CudaOptions, Device, Launch, Launcher, Stream, StreamHandle};
 use warpcell_jobs::job::cuda_options;
 use warpcell_jobs::{Failure, Limits};
 
 use crate::blocking::{Controls, compiling, detached, raise};
-use crate::launch::{Argument, Code, Sizes};
+use crate::launch::{Argument, Code, Sizes, with_usual_arguments};
 use crate::plugin::{Plugin, Usage};
 use crate::tensor::Loan;
 use crate::torch::Torch;
@@ -78,14 +79,28 @@ pub struct Runtime {
     warnings: Arc<Mutex<Vec<String>>>,
 }
 
+/// The median time in seconds, the usage and the log.
+type Launched = (f64, Usage, Vec<String>);
+
 impl Runtime {
+    fn run(&self, py: Python<'_>, launch: Launch, controls: Controls<'_>) -> PyResult<Launched> {
+        let launcher = self.launcher.clone();
+        let (launched, log) = controls.run(py, self.is_sanitized, move |hooks| {
+            let launch = launch.cancel_with(&hooks.cancel).on_log(hooks.log_sink());
+            let launch = hooks.timeout.into_iter().fold(launch, Launch::timeout);
+            match hooks.observer.as_ref().map(Py::get) {
+                Some(observer) => {
+                    observer.keep(observer.harness.launch(launcher.runtime(), launch))
+                }
+                None => launcher.launch(launch),
+            }
+        })?;
+        Ok((launched.kernel_time().as_secs_f64(), launched.usage().into(), log))
+    }
+
     /// The stream that a call must wait for. If it borrows any of PyTorch's device memory, that covers PyTorch's current stream.
-    pub fn stream_for<'a>(
-        &self,
-        py: Python<'_>,
-        mut loans: impl Iterator<Item = &'a Loan>,
-    ) -> PyResult<Stream> {
-        let gpu = self.gpu.filter(|_| loans.any(|loan| loan.1.get().follows_torch));
+    pub fn stream_for(&self, py: Python<'_>, borrows_torchs: bool) -> PyResult<Stream> {
+        let gpu = self.gpu.filter(|_| borrows_torchs);
         let with_torch = gpu.map(|gpu| Torch::loaded(py).map(|torch| (gpu, torch))).transpose()?;
         let Some((gpu, Some(torch))) = with_torch else { return Ok(self.stream.clone()) };
         let handle = torch.current_stream(py, gpu)?;
@@ -194,7 +209,6 @@ impl Runtime {
         compiling(py, move || device.compile_cuda_with(source.as_bytes(), &path, &options))
     }
 
-    /// Gives the median time in seconds, the usage and the log.
     fn launch(
         &self,
         py: Python<'_>,
@@ -203,20 +217,26 @@ impl Runtime {
         repeat: u32,
         arguments: Vec<Argument<'_>>,
         controls: Controls<'_>,
-    ) -> PyResult<(f64, Usage, Vec<String>)> {
-        let stream = self.stream_for(py, arguments.iter().filter_map(Argument::loan))?;
-        let launch = code.launch(sizes, repeat, &arguments).on_stream(&stream);
-        let launcher = self.launcher.clone();
-        let (launched, log) = controls.run(py, self.is_sanitized, move |hooks| {
-            let launch = launch.cancel_with(&hooks.cancel).on_log(hooks.log_sink());
-            let launch = hooks.timeout.into_iter().fold(launch, Launch::timeout);
-            match hooks.observer.as_ref().map(Py::get) {
-                Some(observer) => {
-                    observer.keep(observer.harness.launch(launcher.runtime(), launch))
-                }
-                None => launcher.launch(launch),
-            }
-        })?;
-        Ok((launched.kernel_time().as_secs_f64(), launched.usage().into(), log))
+    ) -> PyResult<Launched> {
+        let borrows_torchs = arguments.iter().filter_map(Argument::loan).any(Loan::is_torchs);
+        let launch = arguments.iter().fold(code.launch(sizes, repeat), |it, next| next.add_to(it));
+        self.run(py, launch.on_stream(&self.stream_for(py, borrows_torchs)?), controls)
+    }
+
+    /// The quick way, which takes the caller's own arguments. It gives nothing, and does nothing, unless they are all usual.
+    fn launch_usual(
+        &self,
+        py: Python<'_>,
+        code: &Code,
+        sizes: Sizes,
+        repeat: u32,
+        arguments: &Bound<'_, PyList>,
+        controls: Controls<'_>,
+    ) -> PyResult<Option<Launched>> {
+        let Some(launch) = with_usual_arguments(code.launch(sizes, repeat), self, arguments)?
+        else {
+            return Ok(None);
+        };
+        self.run(py, launch.on_stream(&self.stream_for(py, true)?), controls).map(Some)
     }
 }

@@ -32,6 +32,10 @@ pub struct Loan(pub String, pub Py<Tensor>, pub bool);
 impl Loan {
     pub const FIELDS: usize = 3;
 
+    pub fn is_torchs(&self) -> bool {
+        self.1.get().follows_torch
+    }
+
     pub fn argument(&self) -> Argument {
         match self {
             Self(name, lent, true) => Argument::lend_mut(name, &lent.get().tensor),
@@ -44,7 +48,7 @@ impl Loan {
 pub struct Tensor {
     pub tensor: warpcell::Tensor,
     /// It is PyTorch's device memory, so a call that borrows it must first wait for PyTorch's current stream.
-    pub follows_torch: bool,
+    follows_torch: bool,
 }
 
 impl From<warpcell::Tensor> for Tensor {
@@ -60,6 +64,28 @@ impl Tensor {
         unsafe { warpcell::Tensor::from_dlpack(tensor.device(), tensor.to_dlpack()?) }
             .map(Self::from)
     }
+}
+
+/// `usual` is what was read from `owner`. The call that borrows the result must wait for PyTorch's stream.
+pub fn tensor_of_usual(
+    runtime: &Runtime,
+    usual: &Usual,
+    shape: &[u64],
+    owner: Bound<'_, PyAny>,
+) -> Option<warpcell::Tensor> {
+    let (device, address) = (runtime.runtime.device(), usual.span.address);
+    // SAFETY: a tensor of PyTorch's keeps its memory.
+    unsafe {
+        warpcell::Tensor::from_raw(
+            device,
+            Place::Device,
+            address,
+            usual.dtype,
+            shape,
+            owner.unbind(),
+        )
+    }
+    .ok()
 }
 
 fn place_named(name: &str) -> PyResult<Place> {
@@ -154,24 +180,12 @@ impl Tensor {
         let py = given.py();
         let Some(gpu) = runtime.gpu else { return Ok(None) };
         let usual = Torch::loaded(py)?.and_then(|torch| torch.usual(&given, gpu));
-        let Some(Usual { span, dtype }) = usual.filter(|it| it.span.is_writable || !is_for_writing)
-        else {
+        let Some(usual) = usual.filter(|it| it.span.is_writable || !is_for_writing) else {
             return Ok(None);
         };
         let Ok(shape) = given.getattr(pyo3::intern!(py, "shape")) else { return Ok(None) };
-        let (device, shape) = (runtime.runtime.device(), shape.extract::<Vec<u64>>()?);
-        // SAFETY: a tensor keeps its memory, and the call that borrows this waits for PyTorch's stream.
-        let tensor = unsafe {
-            warpcell::Tensor::from_raw(
-                device,
-                Place::Device,
-                span.address,
-                dtype,
-                &shape,
-                given.unbind(),
-            )
-        };
-        Ok(tensor.ok().map(|tensor| Self { tensor, follows_torch: true }))
+        let tensor = tensor_of_usual(runtime, &usual, &shape.extract::<Vec<u64>>()?, given);
+        Ok(tensor.map(|tensor| Self { tensor, follows_torch: true }))
     }
 
     /// The same memory, which must be of that kind too.

@@ -94,21 +94,13 @@ def _three(dimensions: Dimensions) -> Three:
     return x, y, z
 
 
-_NAMES = [f"argument {number}" for number in range(1, 65)]
-
-
 def lay_out_plain(runtime: _native.Runtime, arguments: Sequence[object]) -> list[Argument]:
-    names = _NAMES
-    if len(arguments) > len(names):
-        names = [f"argument {number}" for number in range(1, len(arguments) + 1)]
-    return [_lay_out(runtime, name, given) for name, given in zip(names, arguments, strict=False)]
+    return [_lay_out(runtime, f"argument {at}", given) for at, given in enumerate(arguments, 1)]
 
 
 def _lay_out(runtime: _native.Runtime, name: str, given: object) -> Argument:
     if isinstance(given, np.generic):
         return given.tobytes()
-    if loan := _arrays.lend_if_usual(runtime, name, given):
-        return loan
     if isinstance(given, TensorMap):
         return given._request(name, _lend_repacked(runtime, name, given.array))
     if given is None:

@@ -56,6 +56,9 @@ class Runtime:
         arguments: Sequence[Argument],
         controls: Controls,
     ) -> tuple[float, _Usage, list[str]]: ...
+    def launch_usual(
+        self, code: Code, sizes: Sizes, repeat: int, arguments: list[object], controls: Controls
+    ) -> tuple[float, _Usage, list[str]] | None: ...
 
 @final
 class Code:

@@ -155,25 +155,33 @@ class Runtime:
         sizes = kernel._sizes(grid, block, cluster, cooperative, shared)
         if not 1 <= repeat < 2**32:
             raise Refused("invalid-argument", "`repeat` or `shared` is out of range")
-        stand_ins: Sequence[_stand_in.StandIn] = ()
-        if kernel._triton is None:
-            laid_out = _kernel.lay_out_plain(self._native, arguments)
-        else:
-            parts = kernel._triton.bind(arguments)
-            kernel._triton.check_constants(arguments)
-            _check_gradients(parts)
-            laid_out, stand_ins = _kernel.lay_out_triton(self._native, kernel, parts, sizes)
         if stream is not None:
             _arrays.follow(self._native, stream)
-        controls = controls_of(timeout, cancel, self._observer)
+        native, controls = self._native, controls_of(timeout, cancel, self._observer)
+        arguments = list(arguments)
         try:
-            time, usage, log = self._native.launch(kernel._code, sizes, repeat, laid_out, controls)
+            reply = None
+            if kernel._triton is None:
+                reply = native.launch_usual(kernel._code, sizes, repeat, arguments, controls)
+            if reply is None:
+                laid_out, stand_ins = self._lay_out(kernel, arguments, sizes)
+                reply = native.launch(kernel._code, sizes, repeat, laid_out, controls)
+                _stand_in.copy_back(stand_ins)
         finally:
-            if self._native.is_sanitized:
-                pass_on_warnings(self._native)
-        if stand_ins:
-            _stand_in.copy_back(stand_ins)
+            if native.is_sanitized:
+                pass_on_warnings(native)
+        time, usage, log = reply
         return made_of(Launched, {"kernel_time": time, "usage": made_of(Usage, usage), "log": log})
+
+    def _lay_out(
+        self, kernel: Kernel, arguments: Sequence[object], sizes: _kernel.Sizes
+    ) -> tuple[list[_kernel.Argument], Sequence[_stand_in.StandIn]]:
+        if kernel._triton is None:
+            return _kernel.lay_out_plain(self._native, arguments), ()
+        parts = kernel._triton.bind(arguments)
+        kernel._triton.check_constants(arguments)
+        _check_gradients(parts)
+        return _kernel.lay_out_triton(self._native, kernel, parts, sizes)
 
     def __repr__(self) -> str:
         return f"Runtime({self.device!r})"

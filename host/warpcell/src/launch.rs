@@ -276,7 +276,7 @@ fn time(
     }
     scope.drain_to_own_event()?;
     for [start, end] in &pending {
-        times.push(scope.nanoseconds_between(start, end)?);
+        times.push(scope.nanoseconds_between_reached(start, end)?);
     }
     *spare = pending.pop_front();
     let times =
