@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -188,3 +189,25 @@ def test_the_package_carries_the_command(runtime):
     command = [sys.executable, "-m", "warpcell", "run", FROZEN / "explicit-graph.wasm", *words]
     assert subprocess.run(command).returncode == 0
     assert subprocess.run([*command, "--entry", "absent"]).returncode == 2
+
+
+@pytest.mark.parametrize("caller", ["main", "other"])
+def test_a_call_goes_on_while_another_thread_holds_the_gil(caller):
+    plugin, outputs = load(warpcell.Runtime("cpu"), "borrower"), []
+    plugin.call(inputs={"x": warpcell.writable(np.zeros(1, np.float32))})
+
+    def call():
+        inputs = {"x": warpcell.writable(np.zeros(1, np.float32))}
+        params = {"milliseconds": 300}
+        outputs.append(plugin.call("adds-late", inputs=inputs, params=params, timeout=2))
+
+    def hold_the_gil():
+        time.sleep(0.1)
+        ctypes.PyDLL(None).usleep(2_500_000)
+
+    own, other = (call, hold_the_gil) if caller == "main" else (hold_the_gil, call)
+    thread = threading.Thread(target=other)
+    thread.start()
+    own()
+    thread.join()
+    assert outputs[0]["x"].numpy().tolist() == [1]

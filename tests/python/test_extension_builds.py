@@ -89,6 +89,7 @@ def test_an_honest_answer_is_read():
         f"int {2**63}",
         f"list {2**62} none",
         "list 1 " * 10_000 + "none",
+        "list 300000" + " none" * 300_000,
         "text xZZ",
         "dtype 99",
         f"view 0 1 {F32} 2 1 3 1",
@@ -99,9 +100,16 @@ def test_an_honest_answer_is_read():
         f"view 0 1 {F32} 0 33" + " 1 1" * 33,
         f"tensor 0 1 {F32} 0 1 1 1",
         f"empty 0 1 {F32} 0 1 1 1",
+        f"empty 0 1 {F32} 0 3 0 1 {2**62} 1 {2**62} 1",
     ],
     ids=lambda value: value[:40],
 )
 def test_a_forged_answer_reaches_no_memory(value):
     with pytest.raises(warpcell.Failed, match="makes no sense"):
         read(f"returned {value}")
+
+
+@pytest.mark.parametrize("answer", [f"threw view 0 1 {F32} 0 0", "bad-call int 1", "other text x"])
+def test_a_failure_gives_its_reason_as_text(answer):
+    with pytest.raises(warpcell.Failed, match="makes no sense"):
+        read(answer)

@@ -1,5 +1,6 @@
 """The extension in `extensions/`, called on PyTorch's tensors. PyTorch says what is right."""
 
+import numpy as np
 import pytest
 from conftest import PLUGINS, torch_device
 
@@ -98,7 +99,8 @@ def test_views_and_copies_are_pytorchs(extension, device, layout):
         for got, part in zip(extension.apply(method, x, given), parts, strict=True):
             assert torch.equal(got, part), method
             assert telling_strides(got) == telling_strides(part), method
-            assert shares_memory(got, x) == shares_memory(part, x), method
+            is_alias = shares_memory(part, x) and (layout != "sliced" or got is x)
+            assert shares_memory(got, x) == is_alias, method
 
 
 @pytest.mark.parametrize(
@@ -202,6 +204,21 @@ def test_a_tensor_that_autograd_follows_is_only_read(extension, matrix):
     with torch.no_grad():
         extension.poke(matrix, 0)
     assert matrix[0, 0] == -1
+
+
+def test_a_view_is_no_way_to_what_may_not_change(extension, matrix):
+    for argument in (matrix[:, ::2], matrix.requires_grad_()):
+        view = extension.apply("transpose", argument, [0, 1])[0]
+        assert torch.equal(view, argument.t()) and not shares_memory(view, matrix)
+
+
+def test_a_numpy_argument_comes_back_beside_a_tensor(extension):
+    assert extension.first_given(np.arange(3), [torch.ones(1)]).tolist() == [0, 1, 2]
+
+
+def test_parts_of_one_result_share_one_download(extension):
+    first, second = extension.apply("unbind_on_host", np.eye(2, dtype=np.float32), [])
+    assert second.numpy().ctypes.data - first.numpy().ctypes.data == 8
 
 
 def test_an_extension_keeps_its_own_tensors_but_not_its_arguments(extension, matrix):

@@ -1,5 +1,7 @@
 """Triton's own `kernel[grid](...)` within `warpcell.triton.use`."""
 
+import time
+
 import numpy as np
 import pytest
 from conftest import torch_device
@@ -58,6 +60,15 @@ def test_a_stray_kernel_faults_and_the_next_session_works(runtime, device):
     with warpcell.triton.use(runtime):
         scale[(1,)](both, x, 3.0, 64, BLOCK=64)
     assert (both == 3).all()
+
+
+def test_sessions_do_not_overlap(runtime):
+    x, y = np.ones(4, np.float32), np.zeros(4, np.float32)
+    with warpcell.triton.use(runtime):
+        with pytest.raises(warpcell.Refused, match="already"), warpcell.triton.use(runtime):
+            pass
+        scale[(1,)](y, x, 2.0, 4, BLOCK=4)
+    assert (y == 2).all()
 
 
 def test_arrays_keep_their_strides(runtime, device):
@@ -218,7 +229,7 @@ def test_launches_are_queued_on_the_current_stream(gpu):
         assert y.tolist() == [5] * 64
 
 
-def test_a_queued_kernel_is_stopped_at_its_deadline(gpu):
+def test_the_deadline_of_queued_kernels_moves_on_as_they_end(gpu):
     @triton.jit
     def dawdle(y, rounds):
         value = tl.load(y)
@@ -229,6 +240,11 @@ def test_a_queued_kernel_is_stopped_at_its_deadline(gpu):
     y, hasty = torch.zeros(1, device="cuda"), warpcell.Runtime("cuda", {"timeout": "500ms"})
     with warpcell.triton.use(hasty) as session:
         dawdle[(1,)](y, 32)
+        session.wait()
+        # Each of these takes tens of milliseconds, and all together pass the deadline.
+        for _ in range(40):
+            dawdle[(1,)](y, 640_000)
+            time.sleep(0.012)
         session.wait()
         # It would end by itself in a few seconds. The stop must not depend on a wait of Warpcell's.
         dawdle[(1,)](y, 32_000_000)

@@ -50,7 +50,7 @@ pub use log::{Channel, Log, LogSink, StdoutSink};
 pub use observe::{BufferPages, Journal, KINDS, MemorySample, Operation, Scrutiny, WarningSink};
 pub use offer::{Guard, Offer, Parameter, Request};
 pub use policy::Policy;
-pub use queue::{Progress, ProgressSink, has_unsettled_work};
+pub use queue::{ProgressSink, has_unsettled_work};
 pub use quota::{Charge, Meter, Pool, Quotas};
 pub use rectangle::Layout;
 pub use scope::Scope;

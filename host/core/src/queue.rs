@@ -17,13 +17,6 @@ use crate::Charge;
 /// Takes the parts done and their total.
 pub type ProgressSink = Arc<dyn Fn(u64, u64) + Send + Sync>;
 
-/// How much of the work that was in flight has ended since the last look.
-pub enum Progress {
-    NoneDone,
-    SomeDone,
-    AllDone,
-}
-
 /// Names a queue, which stays until its key is dropped and its work is done.
 #[derive(Clone)]
 pub(crate) struct QueueKey {
@@ -127,8 +120,6 @@ pub(crate) struct Queues {
     in_flight: u32,
     limit: u32,
     last_batch: u64,
-    /// Whether a batch has ended since [`collect_finished`](Self::collect_finished) last said so.
-    has_finished_some: bool,
     /// How long one kernel may run, on a GPU whose display has a watchdog.
     kernel_time_limit: Option<Duration>,
     /// Set for good once a kernel has run that long.
@@ -149,7 +140,6 @@ impl Queues {
             in_flight: 0,
             limit,
             last_batch: 0,
-            has_finished_some: false,
             kernel_time_limit,
             overrun: None,
             watch,
@@ -433,7 +423,7 @@ impl Queues {
         }
         if let Some((batch, _)) = self.queues[index].closed.pop_front() {
             self.in_flight -= batch.weight;
-            self.has_finished_some = true;
+            self.watch.note_progress();
             // A stopped device skips work, which is no progress.
             self.tenant.fault().map_or(Ok(()), Err)?;
             if let (Some(sink), Some((done, total))) = (&self.progress, batch.progress) {
@@ -466,14 +456,10 @@ impl Queues {
     }
 
     /// Lets go of the work that is done, and waits for none.
-    pub fn collect_finished(&mut self) -> Result<Progress> {
+    pub fn collect_finished(&mut self) -> Result<bool> {
         self.close_batches()?;
         (0..self.queues.len()).try_for_each(|index| self.release_finished(index))?;
-        Ok(match mem::take(&mut self.has_finished_some) {
-            _ if self.queues.iter().all(Queue::is_idle) => Progress::AllDone,
-            true => Progress::SomeDone,
-            false => Progress::NoneDone,
-        })
+        Ok(self.queues.iter().all(Queue::is_idle))
     }
 
     pub fn synchronize(&mut self, id: u64) -> Result<()> {

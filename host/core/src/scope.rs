@@ -12,7 +12,7 @@ use warpcell_device::{
 use crate::address::AddressMap;
 use crate::loan::Loan;
 use crate::observe::Observer;
-use crate::queue::{Progress, QueueKey, Queues};
+use crate::queue::{QueueKey, Queues};
 use crate::watchdog::Leash;
 use crate::{
     Channel, Charge, Compiler, Kernel, Library, Log, LogSink, Meter, Offer, Policy, ProgressSink,
@@ -132,18 +132,8 @@ impl Scope {
         self.check()
     }
 
-    /// Gives the running call as much time again as it had at first.
-    pub fn renew_deadline(&mut self) -> Result<()> {
-        let watch = self.watch().restarted();
-        let leash = Leash::new(watch.clone(), self.tenant.clone())?;
-        self.release_leash();
-        self.leash = Some(leash);
-        self.queues.watch = watch.with_alarm(self.alarm.clone());
-        self.check()
-    }
-
-    /// Lets go of the work that is done, and waits for none.
-    pub fn collect_finished(&mut self) -> Result<Progress> {
+    /// Lets go of the work that is done, waits for none, and says whether that was all.
+    pub fn collect_finished(&mut self) -> Result<bool> {
         self.queues.collect_finished().map_err(|error| self.end(error))
     }
 

@@ -1,6 +1,6 @@
 //! The deadline and the cancel flag, which every wait watches.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -49,6 +49,8 @@ pub type Alarm = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 pub struct Watch {
     started: Instant,
     timeout: Duration,
+    /// If the deadline moves on with the work: the microseconds from the start to the last progress. Clones share it.
+    last_progress: Option<Arc<AtomicU64>>,
     cancel: Option<Cancel>,
     alarm: Option<Alarm>,
 }
@@ -59,7 +61,7 @@ impl Watch {
 
     /// Starts the clock.
     pub fn new(timeout: Duration, cancel: Option<Cancel>) -> Self {
-        Self { started: Instant::now(), timeout, cancel, alarm: None }
+        Self { started: Instant::now(), timeout, last_progress: None, cancel, alarm: None }
     }
 
     pub fn with_alarm(self, alarm: Alarm) -> Self {
@@ -70,9 +72,15 @@ impl Watch {
         Self::new(Duration::MAX, None)
     }
 
-    /// The same, with its clock started anew and with no alarm.
-    pub fn restarted(&self) -> Self {
-        Self::new(self.timeout, self.cancel.clone())
+    /// One whose time counts from the last [progress](Self::note_progress).
+    pub fn renewed_by_progress(self) -> Self {
+        Self { last_progress: Some(Arc::default()), ..self }
+    }
+
+    pub fn note_progress(&self) {
+        if let Some(last) = &self.last_progress {
+            last.store(self.elapsed().as_micros() as u64, Ordering::Relaxed);
+        }
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -84,7 +92,8 @@ impl Watch {
         if self.cancel.as_ref().is_some_and(Cancel::is_cancelled) {
             return Err(error!(Cancelled, "the call was cancelled"));
         }
-        if self.elapsed() >= self.timeout {
+        let excused = self.last_progress.as_ref().map_or(0, |it| it.load(Ordering::Relaxed));
+        if self.elapsed().saturating_sub(Duration::from_micros(excused)) >= self.timeout {
             let timeout = self.timeout;
             return Err(error!(Timeout, "the call passed its limit of {timeout:?} (`timeout`)"));
         }
@@ -156,6 +165,17 @@ mod tests {
     fn a_poll_that_never_succeeds_ends_at_the_deadline() {
         let watch = Watch::new(Duration::from_millis(5), None);
         assert_eq!(watch.poll(|| Ok(false)).unwrap_err().code, Code::Timeout);
+    }
+
+    #[test]
+    fn progress_moves_only_a_deadline_that_it_renews() {
+        let mut fixed = Watch::new(Duration::from_millis(500), None);
+        fixed.started -= Duration::from_secs(1);
+        let renewed = fixed.clone().renewed_by_progress();
+        assert!(renewed.check().is_err());
+        fixed.note_progress();
+        renewed.clone().note_progress();
+        assert!(fixed.check().is_err() && renewed.check().is_ok());
     }
 
     #[test]

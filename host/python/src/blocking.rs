@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use warpcell::Cancel;
 use warpcell_jobs::Failure;
 
-use crate::interruption::{PATROL, cancel_by_signal, interruptibly};
+use crate::interruption::{PATROL, cancel_by_signal, interruptibly, would_wait_for_gil};
 use crate::observer::Observer;
 
 /// What a new thread has. A plugin may use up much of the stack that it runs on.
@@ -145,6 +145,7 @@ impl Controls<'_> {
         let runs_here = !is_sanitized
             && event.is_none()
             && observer.is_none()
+            && !would_wait_for_gil(py)?
             && stacker::remaining_stack().is_some_and(|bytes| bytes >= STACK_BYTES);
         let (cancel, lines) = (cancel_by_signal(), Arc::<Mutex<Vec<String>>>::default());
         let hooks = Hooks { cancel: cancel.clone(), timeout, observer, lines: lines.clone() };

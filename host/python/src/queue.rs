@@ -5,14 +5,14 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use smallvec::SmallVec;
 use warpcell::{DType, DeviceSpan, Geometry, LaunchQueue, Place, QueuedArgument, StreamHandle};
 
 use crate::blocking::{raise, refuse_a_fork};
-use crate::interruption::{cancel_by_signal, interruptibly};
+use crate::interruption::{cancel_by_signal, interruptibly, is_interrupting};
 use crate::launch::{Argument, Code, MapRequest, Sizes};
 use crate::runtime::Runtime;
 use crate::tensor::Loan;
@@ -143,13 +143,23 @@ impl Queue {
         stream: u64,
         arguments: &[QueuedArgument<'_>],
     ) -> PyResult<()> {
-        refuse_a_fork()?;
         // SAFETY: the stream is PyTorch's, which keeps its streams for good. The memory is of its tensors, which it hands out again
         // only in that stream's order, as for any kernel.
         let launch =
             || unsafe { self.queue.launch(&code.0, sizes, StreamHandle(stream), arguments) };
-        interruptibly(py, launch)?.map_err(|error| raise(py, &error, Vec::new()))
+        use_queue(py, launch)
     }
+}
+
+fn use_queue(py: Python<'_>, work: impl FnOnce() -> warpcell::Result<()> + Send) -> PyResult<()> {
+    refuse_a_fork()?;
+    // The work that was interrupted may hold the queue's lock.
+    if is_interrupting() {
+        return Err(PyRuntimeError::new_err(
+            "a signal's handler cannot launch or wait during a wait",
+        ));
+    }
+    interruptibly(py, work)?.map_err(|error| raise(py, &error, Vec::new()))
 }
 
 fn span_of(Loan(_, tensor, is_writable): &Loan) -> PyResult<DeviceSpan> {
@@ -226,8 +236,7 @@ impl Queue {
     }
 
     fn wait(&self, py: Python<'_>) -> PyResult<()> {
-        refuse_a_fork()?;
-        interruptibly(py, || self.queue.wait())?.map_err(|error| raise(py, &error, Vec::new()))
+        use_queue(py, || self.queue.wait())
     }
 
     /// What kernels have printed since this was last asked.

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -32,7 +32,7 @@ class Extension:
     def __init__(self, plugin: Plugin, writable_gaps: bool) -> None:
         self._plugin, self._runtime, self._writable_gaps = plugin, plugin._runtime, writable_gaps
         self._instance: _native.Instance | None = plugin._native.instantiate()
-        self._turn = threading.Lock()
+        self._turn, self._is_running = threading.RLock(), False
         if ENTRY not in self._instance.entries:
             raise Refused("not-found", "an extension needs `functions`, or a `PYBIND11_MODULE`")
 
@@ -75,14 +75,18 @@ class Extension:
 
     def _send(self, request: CallRequest) -> "_Reply":
         with self._turn:
+            if self._is_running:
+                raise RuntimeError("a signal's handler cannot call an extension that is running")
             instance, self._instance = self._instance or self._plugin._native.instantiate(), None
             try:
+                self._is_running = True
                 # Its arguments are the caller's, and what it prints is a program's.
                 reply = instance.call(request._replace(argv=()), (None, None, None))
             except Error as error:
                 _show(error.stdout, error.log)
                 raise
             finally:
+                self._is_running = False
                 pass_on_warnings(self._runtime)
             self._instance = instance
         _show(reply["stdout"], reply["log"])
@@ -167,7 +171,8 @@ class _Results:
         self, runtime: _native.Runtime, arguments: _Arguments, outputs: dict[str, _native.Tensor]
     ) -> None:
         self._runtime, self._arguments, self._outputs = runtime, arguments, outputs
-        self._storages: dict[int, Any] = {}
+        self._storages: dict[tuple[str, int], Any] = {}
+        self._downloads: dict[int, _native.Tensor] = {}
 
     def tensor(self, placement: Placement) -> object:
         span, item_size = (
@@ -183,9 +188,11 @@ class _Results:
         if output.dtype() != "u8" or output.shape() < [end] or len(output.shape()) != 1:
             raise ValueError("a tensor passes its memory")
         if self._arguments.are_torchs:
-            return _torch_tensor(self._storage(placement, output), first, placement)
+            return _torch_tensor(self._storage(placement, lambda: output), first, placement)
         if self._runtime.gpu is not None and not placement.is_cuda:
-            output = output.copy_to(False)
+            if placement.memory not in self._downloads:
+                self._downloads[placement.memory] = output.copy_to(False)
+            output = self._downloads[placement.memory]
         address, is_read_only = output.data()
         return self._own_tensor(output.place(), (address + first, is_read_only), placement, output)
 
@@ -207,38 +214,40 @@ class _Results:
         address, stop = lent.start + first, lent.start + end
         if end > lent.size:
             raise ValueError("a view passes its argument")
+        may_change = all(array.is_writable and not array.has_guarded_gaps for array in arrays)
         if not self._arguments.are_torchs:
-            is_read_only = not all(array.is_writable and not array.has_gaps for array in arrays)
-            return self._own_tensor(arrays[0].place, (address, is_read_only), placement, arrays)
-        for array in arrays:
-            layout = (array.address, array.dtype, array.shape, array.strides)
-            if array.is_torchs and layout == (
-                address,
-                placement.dtype,
-                placement.shape,
-                placement.strides,
-            ):
+            return self._own_tensor(arrays[0].place, (address, not may_change), placement, arrays)
+        layout = (address, placement.dtype, placement.shape, placement.strides)
+        torchs = [array for array in arrays if array.is_torchs]
+        for array in torchs:
+            if (array.address, array.dtype, array.shape, array.strides) == layout:
                 return array.owner
-        for storage in (array.owner.untyped_storage() for array in arrays if array.is_torchs):
+        for storage in (array.owner.untyped_storage() for array in torchs if may_change):
             if storage.data_ptr() <= address and stop <= storage.data_ptr() + storage.nbytes():
                 return _torch_tensor(storage, address - storage.data_ptr(), placement)
-        raise ValueError("a view lies in no tensor of PyTorch's")
+        # PyTorch has no read-only tensors, so the view is of a copy.
+        whole = Strided("", arrays, arrays[0].place, lent.start, "u8", (lent.size,), (1,), False)
+        placement = placement._replace(is_cuda=whole.is_on_gpu)
+        storage = self._storage(
+            placement, lambda: whole.lend(self._runtime)[1].copy_to(whole.is_on_gpu)
+        )
+        return _torch_tensor(storage, first, placement)
 
-    def _storage(self, placement: Placement, output: _native.Tensor) -> Any:
-        """PyTorch's, of an output. Tensors that share an output share this."""
-        if placement.memory not in self._storages:
-            torch = sys.modules["torch"]
+    def _storage(self, placement: Placement, get_memory: Callable[[], _native.Tensor]) -> Any:
+        """PyTorch's. Tensors that lie in one output, or in the copy of one input, share this."""
+        key = (placement.kind, placement.memory)
+        if key not in self._storages:
+            torch, memory = sys.modules["torch"], Tensor(get_memory())
             if not self._is_on_gpu(placement):
-                flat = torch.from_numpy(np.require(Tensor(output).numpy(), requirements="W"))
+                flat = torch.from_numpy(np.require(memory.numpy(), requirements="W"))
             else:
-                flat = torch.from_dlpack(Tensor(output).__dlpack__())
-                # An output's memory is reused in the default stream's order, and PyTorch's in the
-                # current one's.
+                flat = torch.from_dlpack(memory.__dlpack__())
+                # Its memory is reused in the default stream's order, and PyTorch's in the current's.
                 if _strided.torchs_stream(self._runtime) != _DEFAULT_STREAM:
                     own, flat = flat, flat.clone()
                     torch.cuda.current_stream(own.device).synchronize()
-            self._storages[placement.memory] = flat.untyped_storage()
-        return self._storages[placement.memory]
+            self._storages[key] = flat.untyped_storage()
+        return self._storages[key]
 
     def _own_tensor(
         self, place: str, data: tuple[int, bool], placement: Placement, owner: object

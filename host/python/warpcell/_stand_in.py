@@ -120,10 +120,6 @@ class Trespass(NamedTuple):
             )
 
 
-def _has_guarded_gaps(array: Strided) -> bool:
-    return array.is_writable and not array.has_writable_gaps and array.has_gaps
-
-
 def guard(
     runtime: _native.Runtime, arrays: Sequence[Strided], *, are_lent_together: bool = False
 ) -> tuple[list[Strided], list[StandIn]]:
@@ -135,7 +131,7 @@ def guard(
     for group in overlapping(arrays):
         members = [arrays[position] for position in group]
         has_mixed_rights = len({array.is_writable for array in members}) > 1
-        if any(map(_has_guarded_gaps, members)) or (are_lent_together and has_mixed_rights):
+        if any(it.has_guarded_gaps for it in members) or (are_lent_together and has_mixed_rights):
             stand_ins.append(StandIn(runtime, members))
             for position in group:
                 lent[position] = stand_ins[-1].moved(arrays[position])

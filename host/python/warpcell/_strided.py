@@ -55,6 +55,11 @@ class Strided:
             covered += (size - 1) * stride
         return False
 
+    @property
+    def has_guarded_gaps(self) -> bool:
+        """Whether its elements may change, and its gaps may not."""
+        return self.is_writable and not self.has_writable_gaps and self.has_gaps
+
     def lend(self, runtime: _native.Runtime) -> _arrays.Loan:
         """The whole span that it covers."""
         data, span = (self.address, not self.is_writable), span_of(self.shape, self.strides)

@@ -6,6 +6,7 @@ class hands out Warpcell's in place of that, also for a kernel that has run nati
 
 import importlib.util
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -23,6 +24,7 @@ from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import KernelInterface
 from triton.testing import do_bench
 
+from ._errors import Refused
 from ._triton_launch import Compiled, Session
 
 _WARP_SIZE = 32
@@ -31,7 +33,9 @@ _MAX_THREADS = 1024
 _CACHE_BYTES = 256 << 20
 
 _active: list["Driver"] = []
-"""That of each session, the innermost last."""
+"""That of the session, while there is one."""
+_ONLY_SESSION = threading.Lock()
+"""The patches are the whole process's. If two sessions overlapped, the first to end would undo them."""
 
 
 class Driver(DriverBase):  # type: ignore[misc]
@@ -197,6 +201,9 @@ def installed(session: Session) -> Iterator[None]:
     torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
     own = Driver(session, torch)
     with ExitStack() as stack:
+        if not _ONLY_SESSION.acquire(blocking=False):
+            raise Refused("usage", "this process is within `warpcell.triton.use` already")
+        stack.callback(_ONLY_SESSION.release)
         stack.enter_context(patch.object(driver, "_active", own))
         stack.enter_context(patch.object(KernelInterface, "__getitem__", _with_grid))
         replacements: dict[str, Any] = {

@@ -14,11 +14,13 @@ An answer is `returned`, `threw` or `bad-call`, and then a value. It is a strang
 import struct
 import sys
 from collections.abc import Callable, Iterator
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from ._errors import Failed
+from ._strided import span_of
 from ._tensor import TORCH_DTYPES
 
 DTYPES = (
@@ -29,6 +31,10 @@ DTYPES = (
 _FROM_TORCH = {f"torch.{TORCH_DTYPES[name]}": number for number, name in enumerate(DTYPES)}
 _MAX_RANK = 32
 _MAX_DEPTH = 32
+_MAX_ANSWER_LETTERS = 1 << 20
+"""An answer is read after its call's deadline has ended."""
+_MAX_REPEATED_ELEMENTS = 1 << 32
+"""Strides of 0 let a tensor claim more elements than its memory has."""
 
 Word = str | int
 
@@ -91,11 +97,19 @@ def malformed(reason: object) -> Failed:
 
 def read_answer(text: object, make_tensor: Callable[[Placement], object]) -> tuple[str, object]:
     """Gives how the call ended, and the value."""
-    words = iter(str(text).split())
+    if not isinstance(text, str) or len(text) > _MAX_ANSWER_LETTERS:
+        raise malformed(f"it is no text of at most {_MAX_ANSWER_LETTERS} letters")
+    words = iter(text.split())
     try:
-        return next(words), _Reader(words, make_tensor).value(0)
-    except (StopIteration, LookupError, ValueError, struct.error) as cause:
+        ending, value = next(words), _Reader(words, make_tensor).value(0)
+    # PyTorch raises the last three for a tensor that it cannot make.
+    except (
+        StopIteration, LookupError, ValueError, struct.error, RuntimeError, OverflowError, BufferError
+    ) as cause:  # fmt: skip
         raise malformed(repr(cause)[:200]) from None
+    if ending != "returned" and not (ending in ("threw", "bad-call") and isinstance(value, str)):
+        raise malformed("it neither returned nor gave a reason")
+    return ending, value
 
 
 class _Reader:
@@ -134,4 +148,7 @@ class _Reader:
         memory, is_cuda, dtype = self._integer(), bool(self._integer()), DTYPES[self._integer()]
         offset, rank = self._integer(), self._integer(0, _MAX_RANK)
         numbers = tuple([self._integer() for _ in range(2 * rank)])
-        return Placement(kind, memory, is_cuda, dtype, offset, numbers[::2], numbers[1::2])
+        shape, strides = numbers[::2], numbers[1::2]
+        if prod(filter(None, shape)) > max(span_of(shape, strides), _MAX_REPEATED_ELEMENTS):
+            raise ValueError("a tensor repeats too many elements")
+        return Placement(kind, memory, is_cuda, dtype, offset, shape, strides)

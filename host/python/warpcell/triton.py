@@ -17,6 +17,8 @@ __all__ = ["Session", "use"]
 def use(runtime: Runtime, *, writable_gaps: bool = False) -> Iterator[Session]:
     """Within this block, every Triton kernel of the process runs on the runtime, torch.compile's too.
 
+    A process is in one such block at a time. Its threads may all launch there.
+
     On a GPU a launch is queued on PyTorch's current stream. A fault is raised by a later launch, by
     `wait`, or on leaving the block, which waits. On the CPU device each launch runs at once.
 

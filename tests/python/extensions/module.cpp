@@ -27,6 +27,7 @@ std::vector<Tensor> apply(const std::string& method, const Tensor& x, const Numb
     if (method == "split") return x.split(given[0], given[1]);
     if (method == "chunk") return x.chunk(given[0], given[1]);
     if (method == "unbind") return x.unbind(given[0]);
+    if (method == "unbind_on_host") return x.cpu().unbind(0);
     if (method == "contiguous") return {x.contiguous()};
     if (method == "clone") return {x.clone()};
     if (method == "zeros_like") return {torch::zeros_like(x)};

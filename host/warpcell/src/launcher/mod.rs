@@ -51,6 +51,7 @@ impl KernelCode {
 pub struct Launcher {
     runtime: Runtime,
     /// The one that was used last comes last.
+    #[expect(clippy::vec_box, reason = "an instance is large, and moves twice in each launch")]
     idle: Mutex<Vec<Box<KernelInstance>>>,
 }
 

@@ -1,7 +1,7 @@
 //! Launches on the application's own streams, with no wait.
 //!
-//! The application may never wait here, or may wait in the driver. So a *keeper* thread sees which launches have ended, starts the
-//! deadline anew whenever some have, and stops the rest after a fault.
+//! The application may never wait here, or may wait in the driver. So a *keeper* thread sees which launches have ended, which
+//! renews the deadline, and stops the rest after a fault.
 
 #![expect(unsafe_code, reason = "the application's memory and streams come in here")]
 
@@ -11,8 +11,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use warpcell_core::{self as core, Argument, Buffer, Fields, Kernel, Progress, Scope, Work};
-use warpcell_device::{self as inner, Cancel, Code, EncodedMap, Geometry, error};
+use warpcell_core::{self as core, Argument, Buffer, Fields, Kernel, Scope, Work};
+use warpcell_device::{self as inner, Cancel, Code, EncodedMap, Geometry, Watch, error};
 
 use super::KernelCode;
 use crate::call::Controls;
@@ -201,9 +201,10 @@ impl KernelCode {
 }
 
 impl QueueInstance {
-    /// Starts the deadline.
+    /// Starts the deadline, which moves on with each batch of launches that ends.
     fn begin(&mut self) -> inner::Result<()> {
-        self.controls.begin(&mut self.scope)
+        let watch = Watch::new(self.scope.policy.timeout, self.controls.cancel.clone());
+        self.scope.begin_call(watch.renewed_by_progress(), self.controls.log.clone(), None)
     }
 
     /// Waits for all work. Until the next launch there is then no deadline.
@@ -221,11 +222,7 @@ impl QueueInstance {
         if self.streams.iter().any(|(stream, _)| stream.check_not_capturing().is_err()) {
             return Ok(());
         }
-        match self.scope.collect_finished()? {
-            Progress::AllDone => self.finish(),
-            Progress::SomeDone => self.scope.renew_deadline(),
-            Progress::NoneDone => Ok(()),
-        }
+        if self.scope.collect_finished()? { self.finish() } else { Ok(()) }
     }
 
     fn load(&mut self, code: &KernelCode) -> inner::Result<()> {
