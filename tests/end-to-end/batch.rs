@@ -21,6 +21,7 @@ pub fn add(suite: &mut Suite) {
         EVERY_DEVICE,
         [
             outputs_are_graded,
+            a_job_that_an_idle_kernel_would_pass_is_warned_of,
             no_work_comes_before_the_clock,
             a_timed_job_counts_every_stream_and_resets_its_inputs
         ]
@@ -30,7 +31,12 @@ pub fn add(suite: &mut Suite) {
     cases!(
         suite,
         &["cpu"],
-        [a_bad_line_fails_alone, an_interrupted_batch_resumes, only_results_are_resumed_from]
+        [
+            a_read_of_an_unwritten_output_is_warned_of,
+            a_bad_line_fails_alone,
+            an_interrupted_batch_resumes,
+            only_results_are_resumed_from
+        ]
     );
     cases!(suite, &["cpu"], if CAN_LOOK, [a_thousand_jobs_get_a_verdict_each, a_lost_job_can_be_tried_again]);
     let is_hopper = Device::open("cuda")
@@ -228,6 +234,33 @@ fn outputs_are_graded(device: &'static str) {
         json!({"output": "x", "count": 2, "index": [1, 0], "actual": 1.0, "expected": 1.5})
     );
     assert!(!folder.path("wrong.npy").exists() && verdicts[1]["outputs"]["x"]["file"].is_null());
+}
+
+fn warnings_of(verdicts: &[Json], words: &str) -> Vec<bool> {
+    verdicts.iter().map(|verdict| verdict["warnings"].to_string().contains(words)).collect()
+}
+
+fn a_job_that_an_idle_kernel_would_pass_is_warned_of(device: &'static str) {
+    let idle = json!({"args": ["out=y:f32:2x2", "u32=0"], "expect": {"y": "0.npy"}});
+    let jobs = [
+        json!({"expect": {"0.npy": "1.npy"}, "atol": 0.5}),
+        json!({"expect": {"0.npy": "1.npy"}, "atol": 1}),
+        idle.clone(),
+        with(idle, json!({"poison": true})),
+    ];
+    let verdicts = run(&prepared(device), &jobs.map(kernel_job));
+    assert_eq!(Vec::from_iter(verdicts.iter().map(code)), ["ok", "ok", "ok", "mismatch"]);
+    assert_eq!(warnings_of(&verdicts, "does nothing would pass"), [false, true, true, false]);
+}
+
+fn a_read_of_an_unwritten_output_is_warned_of(device: &'static str) {
+    let folder = prepared(device);
+    let jobs = [["out=y:f32:4", "u32=4"], ["out=y:f32:4", "u32=0"], ["inout=0.npy", "u32=4"]];
+    write_jobs(&folder, &jobs.map(|arguments| kernel_job(json!({"args": arguments}))));
+    let verdicts =
+        parse(&batch(&folder, "jobs.jsonl --sanitize --workers 1").output().unwrap().stdout);
+    assert_eq!(Vec::from_iter(verdicts.iter().map(code)), ["ok"; 3]);
+    assert_eq!(warnings_of(&verdicts, "an output that nothing has written"), [true, false, false]);
 }
 
 fn a_timed_job_counts_every_stream_and_resets_its_inputs(device: &'static str) {

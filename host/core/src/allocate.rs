@@ -37,6 +37,11 @@ impl Scope {
         self.sanitizer().map_or(Ok(()), |sanitizer| sanitizer.add_scratch(&buffer)).map(|()| buffer)
     }
 
+    /// Has the sanitizer warn if a kernel reads a part of this buffer that nothing writes from now on.
+    pub fn mark_as_output(&mut self, buffer: &Buffer) -> Result<()> {
+        self.sanitizer().map_or(Ok(()), |sanitizer| sanitizer.add_output(buffer))
+    }
+
     pub(crate) fn allocate_block(
         &mut self,
         queue: u64,

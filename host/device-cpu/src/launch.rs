@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use warpcell_device::{
-    Access, ByAddress, Capability, CheckedLaunch, Code, Error, ExposedViews, Kind, Launch,
-    QueueTime, Result, Touch, View, downcast,
+    Access, ByAddress, Capability, CheckedLaunch, Code, Error, Examination, ExposedViews, Kind,
+    Launch, QueueTime, Result, Touch, View, downcast,
 };
 
 use crate::interpreter::{
@@ -38,7 +38,7 @@ pub(crate) fn run(launch: &CheckedLaunch, shared: &Shared) -> Result<()> {
     carry_out(launch, shared, |kernel, run| kernel.code.run(run))
 }
 
-pub(crate) fn examine(launch: &CheckedLaunch, shared: &Shared) -> Result<Vec<Touch>> {
+pub(crate) fn examine(launch: &CheckedLaunch, shared: &Shared) -> Result<Examination> {
     carry_out(launch, shared, |kernel, run| {
         let mut lines: HashMap<u32, Arc<str>> = HashMap::new();
         let describe = |interpreter::Touch { grant, range, kind, line, location }| {
@@ -51,7 +51,8 @@ pub(crate) fn examine(launch: &CheckedLaunch, shared: &Shared) -> Result<Vec<Tou
             };
             Touch { grant, range, access, line: line.clone() }
         };
-        Ok(kernel.code.examine(run)?.into_iter().map(describe).collect())
+        let interpreter::Examination { touches, doubts } = kernel.code.examine(run)?;
+        Ok(Examination { touches: touches.into_iter().map(describe).collect(), doubts })
     })
 }
 

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use warpcell_device::{
-    Device, Error, Event, EventFlags, Executable, Info, KernelLog, Launch, Lent, Memory, Module,
-    Node, Result, Stream, Tenant, Touch,
+    Device, Error, Event, EventFlags, Examination, Executable, Info, KernelLog, Launch, Lent,
+    Memory, Module, Node, Result, Stream, Tenant,
 };
 
 use crate::event::CpuEvent;
@@ -114,7 +114,7 @@ impl Tenant for CpuTenant {
         Ok(Arc::new(CpuExecutable::new(nodes)))
     }
 
-    fn examine(&self, launch: &dyn Launch) -> Result<Vec<Touch>> {
+    fn examine(&self, launch: &dyn Launch) -> Result<Examination> {
         crate::launch::examine(launch.checked(), &self.0)
     }
 }

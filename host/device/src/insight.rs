@@ -41,3 +41,18 @@ pub struct PageCounts {
     /// Pages used across the bus where they lay, counted once for each launch or access by the host.
     pub remote_accesses: u64,
 }
+
+/// What the sanitizer has to say of a launch that it has let pass.
+#[derive(Default)]
+pub struct Examination {
+    pub touches: Vec<Touch>,
+    pub doubts: Vec<Doubt>,
+}
+
+/// What is probably a bug, but may be an idiom.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Doubt {
+    /// Doubts that share this differ only in their threads and offsets, so one warning serves for all.
+    pub topic: String,
+    pub message: String,
+}

@@ -29,7 +29,7 @@ pub use error::{Code, Error, Result, Status};
 pub use exposed::{ByAddress, ExposedViews, FormerViews};
 pub use graph::{Branching, Conditional, Node};
 pub use info::{Capability, Info};
-pub use insight::{Access, PageCounts, Touch};
+pub use insight::{Access, Doubt, Examination, PageCounts, Touch};
 pub use launch::{CheckedLaunch, Geometry, GrantedView, Latitude, Launch};
 pub use lent::{HostWords, Lent};
 pub use managed::{Advice, Location, Placement};

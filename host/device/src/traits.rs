@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use warpcell_ptx::tensor_map::{self, TensorMap};
 
 use crate::{
-    Advice, CheckedLaunch, Error, Info, Kind, Latitude, Launch, Lent, Location, Node, Op,
-    PageCounts, Placement, Result, Touch, Vetted, View, Watch, error,
+    Advice, CheckedLaunch, Error, Examination, Info, Kind, Latitude, Launch, Lent, Location, Node,
+    Op, PageCounts, Placement, Result, Vetted, View, Watch, error,
 };
 
 /// Takes what kernels print.
@@ -101,7 +101,7 @@ pub trait Tenant: Send + Sync {
 
     /// Runs a launch at once, and looks for races and unwritten reads inside it. Only for a device that
     /// [can](Device::can_examine).
-    fn examine(&self, _launch: &dyn Launch) -> Result<Vec<Touch>> {
+    fn examine(&self, _launch: &dyn Launch) -> Result<Examination> {
         Err(error!(Unsupported, "this device cannot look inside a kernel"))
     }
 }

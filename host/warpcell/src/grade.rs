@@ -4,6 +4,7 @@ use half::{bf16, f16};
 use warpcell_core::quoted;
 use warpcell_device::{Error, Result, ensure, error};
 
+use crate::call::Source;
 use crate::{Array, DType, Output};
 
 /// The element of an output that is furthest outside its tolerance.
@@ -147,6 +148,31 @@ fn compare(
         excess,
         Mismatch { output: name.into(), count, index, actual: a.value(), expected: b.value() },
     ))
+}
+
+/// Whether a kernel or a function that does nothing with these arguments would pass. Then a pass says nothing.
+pub(crate) fn would_pass_idle(
+    arguments: &[Source],
+    is_poisoned: bool,
+    expected: &[Expected],
+    tolerance: Tolerance,
+) -> bool {
+    let is_met = |expected: &Expected, argument: &Source| {
+        let mut wanted = numbers(expected.array.dtype(), expected.array.bytes());
+        match argument {
+            Source::Out(name, ..) if *name == expected.output && !is_poisoned => {
+                wanted.all(|number| tolerance.excess(Number::Whole(0), number).is_none())
+            }
+            Source::InOut(name, given) if *name == expected.output => {
+                let mut pairs = numbers(given.dtype(), given.bytes()).zip(wanted);
+                pairs.all(|(given, wanted)| tolerance.excess(given, wanted).is_none())
+            }
+            _ => false,
+        }
+    };
+    let is_met_at_start =
+        |it: &Expected| !it.is_raw && arguments.iter().any(|argument| is_met(it, argument));
+    !expected.is_empty() && expected.iter().all(is_met_at_start)
 }
 
 pub(crate) fn grade(output: &Output, expected: &[Expected], tolerance: Tolerance) -> Option<Wrong> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use warpcell_device::{Label, Op, PageCounts, Rows};
+use warpcell_device::{Doubt, Label, Op, PageCounts, Rows};
 
 use super::Step;
 use crate::buffer::Allocation;
@@ -119,6 +119,8 @@ pub struct Journal {
     memory: BTreeMap<&'static str, [u64; 2]>,
     pub samples: Vec<MemorySample>,
     pub warnings: Vec<String>,
+    /// Those of the doubts that have been warned of.
+    topics: Vec<String>,
     /// Takes each warning at once, but for those of leftovers, which an instance that lives on may still use.
     on_warning: Option<WarningSink>,
 }
@@ -150,6 +152,18 @@ impl Journal {
 
     pub fn warning_to(sink: WarningSink) -> Self {
         Self { on_warning: Some(sink), ..Self::default() }
+    }
+
+    pub(super) fn note_doubt(&mut self, Doubt { topic, message }: Doubt) {
+        const MAX_DOUBTS: usize = 32;
+        match self.topics.len() {
+            _ if self.topics.contains(&topic) => {}
+            MAX_DOUBTS => self.warn("the sanitizer has more warnings than these".into()),
+            _ => {
+                self.topics.push(topic);
+                self.warn(message);
+            }
+        }
     }
 
     pub(super) fn warn(&mut self, warning: String) {

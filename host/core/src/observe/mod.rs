@@ -12,7 +12,7 @@ mod stopwatch;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use warpcell_device::{Access, Device, Kind, Op, Result, View, ensure};
+use warpcell_device::{Access, Device, Examination, Kind, Op, Result, View, ensure};
 
 pub(crate) use self::clock::Clock;
 pub use self::journal::{BufferPages, Journal, KINDS, MemorySample, Operation, WarningSink};
@@ -199,7 +199,7 @@ impl Scope {
         }
         self.note_memory();
         let start = self.mark_time(queue, position)?;
-        let (point, touches) = match (self.sanitizer(), step) {
+        let (point, Examination { touches, mut doubts }) = match (self.sanitizer(), step) {
             (Some(_), Step::Work(_, Op::Launch(launch), _)) => {
                 let point = self.queues.submit(queue, Op::Empty, None)?;
                 self.queues.synchronize(queue)?;
@@ -207,7 +207,7 @@ impl Scope {
                 self.check()?;
                 (point, examined.map_err(|error| self.end(error))?)
             }
-            _ => (submit(self)?, Vec::new()),
+            _ => (submit(self)?, Examination::default()),
         };
         let end = self.mark_time(queue, position)?;
         if let (Some(observer), Some(((position, start), end))) =
@@ -222,6 +222,10 @@ impl Scope {
         if self.sanitizer().is_some() {
             self.queues.synchronize(queue)?;
             self.sanitize(|sanitizer| sanitizer.step(Actor::of(queue, step), step, touches))?;
+            doubts.extend(self.sanitizer().and_then(|sanitizer| sanitizer.doubt.take()));
+        }
+        if let Some(observer) = &self.observer {
+            doubts.into_iter().for_each(|doubt| observer.journal.lock().note_doubt(doubt));
         }
         Ok(point)
     }

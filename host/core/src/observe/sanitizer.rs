@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use rangemap::RangeMap;
-use warpcell_device::{Access, Error, Label, Op, Result, Rows, Touch, View, error};
+use warpcell_device::{Access, Doubt, Error, Label, Op, Result, Rows, Touch, View, error};
 use warpcell_ptx::report::kernel_name;
 
 use super::Step;
@@ -85,6 +85,8 @@ impl<'a> Bytes<'a> {
 enum Unwritten {
     Scratch,
     Discarded,
+    /// A kernel may count on its zeros, but only here.
+    Output,
 }
 
 #[derive(Default)]
@@ -99,6 +101,8 @@ pub(crate) struct Sanitizer {
     unwritten: HashMap<u64, (Weak<Label>, RangeMap<u64, Unwritten>)>,
     /// It is reported once no write can come that races with it.
     unwritten_read: Option<(Stamp, Error)>,
+    /// Of the operation in hand, until it is taken.
+    pub(super) doubt: Option<Doubt>,
     ranges: isize,
     has_forgotten: bool,
 }
@@ -135,6 +139,11 @@ impl Sanitizer {
     pub fn add_scratch(&mut self, buffer: &Buffer) -> Result<()> {
         self.set_unwritten(&buffer.for_reading()?, Unwritten::Scratch);
         self.make_room(0);
+        Ok(())
+    }
+
+    pub fn add_output(&mut self, buffer: &Buffer) -> Result<()> {
+        self.set_unwritten(&buffer.for_reading()?, Unwritten::Output);
         Ok(())
     }
 
@@ -266,18 +275,21 @@ impl Sanitizer {
                     growth += unwritten.len() as isize;
                 }
                 Some((_, unwritten)) if self.unwritten_read.is_none() => {
-                    self.unwritten_read =
-                        unwritten.overlapping(&range).next().map(|(bytes, why)| {
-                            let place = place(
-                                &(bytes.start.max(range.start)..bytes.end.min(range.end)),
-                                label,
-                            );
-                            let why = match why {
-                                Unwritten::Scratch => "scratch memory that nothing has written",
-                                Unwritten::Discarded => "discarded, and not written since",
-                            };
-                            (stamp, error!(UninitializedRead, "{ours} of {place}, which is {why}"))
-                        });
+                    if let Some((bytes, why)) = unwritten.overlapping(&range).next() {
+                        let read = bytes.start.max(range.start)..bytes.end.min(range.end);
+                        let message = format!("{ours} of {}, which is {why}", place(&read, label));
+                        match (why, &line) {
+                            (Unwritten::Output, Some(line)) => {
+                                self.doubt =
+                                    Some(Doubt { topic: format!("output {line}"), message });
+                            }
+                            (Unwritten::Output, None) => {}
+                            _ => {
+                                self.unwritten_read =
+                                    Some((stamp, error!(UninitializedRead, "{message}")))
+                            }
+                        }
+                    }
                 }
                 _ => {}
             }
@@ -312,6 +324,16 @@ fn place(bytes: &Range<u64>, label: &Label) -> String {
         "{size} {} at offset {offset} of buffer `{label}`",
         if size == 1 { "byte" } else { "bytes" }
     )
+}
+
+impl fmt::Display for Unwritten {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Scratch => "scratch memory that nothing has written",
+            Self::Discarded => "discarded, and not written since",
+            Self::Output => "an output that nothing has written; other hosts do not clear it",
+        })
+    }
 }
 
 impl fmt::Display for Use {

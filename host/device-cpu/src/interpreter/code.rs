@@ -1,5 +1,6 @@
 //! The decoded form of a kernel.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use warpcell_ptx::flat::Footprint;
@@ -13,7 +14,7 @@ use super::memory::{
     Address, AddressQuery, AsyncCopy, Atomic, BulkCopy, Mbarrier, Transfer, Variables,
 };
 use super::registers::{Row, Slot};
-use super::{Fault, Run, Touch, execute, sanitize};
+use super::{Examination, Fault, Run, execute, sanitize};
 
 /// A kernel that is ready to run.
 pub struct Code {
@@ -32,6 +33,8 @@ pub struct Code {
     pub(super) rows: usize,
     pub(super) predicates: usize,
     pub(super) frame_bytes: u64,
+    /// Whether its source is Python, as a Triton kernel's is.
+    pub(super) is_tritons: bool,
     pub footprint: Footprint,
 }
 
@@ -43,9 +46,26 @@ pub(super) struct Origin {
     /// Paths join before it and bring values of their own, so a compiler may have made it out of
     /// one statement on each path.
     pub may_be_merged: bool,
+    /// It is a volatile store, or a volatile load whose value is not tested, as that of a flag is.
+    pub moves_volatile_data: bool,
+    /// The one that its address is computed from, if that is known.
+    pub array: Option<Array>,
     pub opcode: Opcode,
     /// Where in [`Code::operands`] its results start, its inputs start, and they end.
     pub operands: [u32; 3],
+}
+
+/// The bytes of a variable in shared or local memory.
+#[derive(Clone, Copy)]
+pub(super) struct Array {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Array {
+    pub fn holds(self, bytes: Range<u64>) -> bool {
+        u64::from(self.start) <= bytes.start && bytes.end <= u64::from(self.end)
+    }
 }
 
 /// The most that the function does with an instruction's results.
@@ -216,9 +236,8 @@ impl Code {
         execute::launch(self, run)
     }
 
-    /// Runs the grid under the sanitizer, on one host thread, and lists the bytes of its
-    /// grants that it wrote, and those that it read before it had written them.
-    pub fn examine(self: &Arc<Self>, run: Run) -> Result<Vec<Touch>, Fault> {
+    /// Runs the grid under the sanitizer, on one host thread.
+    pub fn examine(self: &Arc<Self>, run: Run) -> Result<Examination, Fault> {
         sanitize::examine(self, run)
     }
 

@@ -27,7 +27,7 @@ pub use fault::{Fault, FaultKind};
 pub(crate) use memory::VariableSpace;
 pub use memory::{FIRST_BUFFER_ADDRESS, Ram, SharedGrants};
 pub use program::Program;
-pub use sanitize::{Touch, TouchKind};
+pub use sanitize::{Examination, Touch, TouchKind};
 
 /// A view of memory that a launch may touch. Grants may overlap or be empty.
 #[derive(Clone, Debug)]

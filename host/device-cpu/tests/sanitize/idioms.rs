@@ -1,5 +1,7 @@
 //! Correct code passes, with the results of a plain run and the same touches each time.
 
+use warpcell_device_cpu::interpreter::Examination;
+
 use crate::examine;
 use crate::harness::{DENSE, IDIOMS, Launch, buffer, contents};
 
@@ -12,7 +14,10 @@ fn check(name: &str, expected: i32) {
     let [plain, first, second] = [(); 3].map(|()| buffer(&[0i32; 1 << 14]));
     let launch = |data| Launch::new(IDIOMS, name, BLOCKS as u32, THREADS as u32).pointer(data);
     launch(&plain).finish();
-    let touches = examine(launch(&first)).unwrap_or_else(|fault| panic!("{fault}"));
+    let Launch { code, run, .. } = launch(&first);
+    let Examination { touches, doubts } =
+        code.examine(run).unwrap_or_else(|fault| panic!("{fault}"));
+    assert_eq!(doubts, []);
     assert_eq!(examine(launch(&second)), Ok(touches));
     assert_eq!(contents::<i32>(&first)[0], expected);
     assert!(contents::<i32>(&first) == contents::<i32>(&plain));

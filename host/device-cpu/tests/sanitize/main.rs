@@ -1,3 +1,4 @@
+mod doubts;
 #[expect(dead_code, reason = "the interpreter's tests use the rest")]
 #[path = "../interpreter/harness.rs"]
 mod harness;
@@ -12,5 +13,5 @@ use harness::Launch;
 use warpcell_device_cpu::interpreter::{Fault, Touch};
 
 fn examine(launch: Launch) -> Result<Vec<Touch>, Fault> {
-    launch.code.examine(launch.run)
+    launch.code.examine(launch.run).map(|examination| examination.touches)
 }

@@ -11,6 +11,8 @@ pub struct Grading {
     pub expected: IndexMap<String, DataFile>,
     pub rtol: Option<f64>,
     pub atol: Option<f64>,
+    /// Whether a kernel's outputs start as poison, as a function's always do.
+    pub poisons: bool,
     pub timed_runs: Option<Runs>,
 }
 
@@ -33,6 +35,7 @@ impl Grading {
                 Typing::Stated | Typing::Guessed => job.expect(output, array),
             };
         }
+        job = if self.poisons { job.poison_outputs() } else { job };
         job = self.rtol.into_iter().fold(job, warpcell::Job::rtol);
         job = self.atol.into_iter().fold(job, warpcell::Job::atol);
         match self.timed_runs {

@@ -27,11 +27,13 @@ struct Common {
     #[serde(default, deserialize_with = "timed_runs")]
     time: Option<Runs>,
     save: Option<bool>,
+    poison: Option<bool>,
     #[serde(default)]
     texts: IndexMap<PathBuf, String>,
 }
 
-const COMMON_KEYS: [&str; 8] = ["id", "timeout", "expect", "rtol", "atol", "time", "save", "texts"];
+const COMMON_KEYS: [&str; 9] =
+    ["id", "timeout", "expect", "rtol", "atol", "time", "save", "poison", "texts"];
 
 fn timed_runs<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<Runs>, D::Error> {
     match Json::deserialize(from)? {
@@ -76,8 +78,14 @@ fn job(keys: Keys<'_>) -> Result<Job> {
             ));
         }
     };
-    let Common { timeout, expect, rtol, atol, time, save, texts } = read(&common)?;
-    let grading = Grading { expected: expect, rtol, atol, timed_runs: time };
+    let Common { timeout, expect, rtol, atol, time, save, poison, texts } = read(&common)?;
+    let grading = Grading {
+        expected: expect,
+        rtol,
+        atol,
+        poisons: poison.unwrap_or(false),
+        timed_runs: time,
+    };
     let texts = texts.into_iter().map(|(name, text)| (name, text.into())).collect();
     let job = Job { task, timeout, grading, saves: save.unwrap_or(true), texts };
     job.check_texts().map(|()| job)

@@ -137,6 +137,7 @@ fn new_output(
     if poisons {
         scope.enqueue(&stream, Work::fill(&buffer, &[poison(dtype)])?)?;
     }
+    scope.mark_as_output(&buffer)?;
     Ok(DeviceArray { buffer, dtype, shape })
 }
 

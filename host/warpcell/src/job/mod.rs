@@ -49,6 +49,15 @@ impl Order {
         Self { name: name.into(), code, task, harness: None, cuda: CudaOptions::new() }
     }
 
+    /// Those of its kernel or its function.
+    fn arguments(&self) -> &[crate::call::Source] {
+        match &self.task {
+            Task::Call(call) => call.arguments.as_deref().unwrap_or_default(),
+            Task::Launch(launch) => &launch.sources,
+            Task::Load | Task::ListTests | Task::Compile => &[],
+        }
+    }
+
     pub fn controls(&self) -> Option<&Controls> {
         match &self.task {
             Task::Call(call) => Some(&call.controls),
@@ -208,9 +217,16 @@ impl Job {
         if let Err(refusal) = tolerance.check().and_then(|()| check_runs(warm_up, repeats)) {
             return Observed::unobserved(Err(Error(refusal)));
         }
+        let is_poisoned = order.controls().is_some_and(|controls| controls.poisons_outputs);
+        let mut warnings = compiler_warnings;
+        if !matches!(stdout, Stdout::Expected(_))
+            && grade::would_pass_idle(order.arguments(), is_poisoned, &expected, tolerance)
+        {
+            warnings.push("code that does nothing would pass too: each output starts within the tolerance of what is expected".into());
+        }
         let mut run_and_grade = |order| {
             let mut observed = stdout.keep_during(order, &mut run);
-            observed.warnings.splice(..0, compiler_warnings.clone());
+            observed.warnings.splice(..0, warnings.clone());
             let grade = |output| {
                 grade::grade(output, &expected, tolerance)
                     .or_else(|| stdout.grade(&observed.stdout))

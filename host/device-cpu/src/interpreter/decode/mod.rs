@@ -4,6 +4,7 @@
 //! own at fixed places, so the code is as long as the text.
 
 mod allocate;
+mod arrays;
 mod hopper;
 mod instruction;
 mod layout;
@@ -14,14 +15,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use warpcell_ptx::flat::Source;
-use warpcell_ptx::typed::{self, BasicBlock, Function, Instruction, Operand, Value};
+use warpcell_ptx::typed::{self, BasicBlock, Function, Instruction, Modifier, Operand, Value};
 use warpcell_ptx::{Error, Module};
 
-use super::code::{Action, Op, Origin};
+use super::code::{Action, Array, Op, Origin};
 use super::memory::{Aim, Variables};
 use super::registers::{Class, LANES, Row, Slot};
 use super::{Code, limits};
 use allocate::Allocator;
+use arrays::Arrays;
 use layout::Layout;
 use usage::Usage;
 
@@ -48,6 +50,7 @@ struct Decoder<'a> {
     traces: Traces,
     /// Those of the instruction in hand.
     aim: Option<Aim>,
+    array: Option<Array>,
     may_be_merged: bool,
     /// With none, `setmaxnreg` is ignored, as it is on a GPU.
     first_registers: Option<u32>,
@@ -89,6 +92,7 @@ pub(super) fn kernel(
         rows: allocator.rows as usize,
         predicates: allocator.predicates as usize,
         frame_bytes: layout.frame_bytes,
+        is_tritons: is_from_python(module, &kernel),
         footprint: layout.footprint(),
     };
     let mut decoder = Decoder {
@@ -98,6 +102,7 @@ pub(super) fn kernel(
         callees: HashMap::new(),
         traces,
         aim: None,
+        array: None,
         may_be_merged: false,
         first_registers: kernel.functions.last().and_then(|entry| entry.tuning.first_registers()),
     };
@@ -112,6 +117,12 @@ pub(super) fn kernel(
     Ok(code)
 }
 
+fn is_from_python(module: &Module, kernel: &typed::Kernel) -> bool {
+    let instructions = kernel.functions.iter().flat_map(|function| &function.instructions);
+    let first_file = instructions.filter_map(|it| module.source_file(it.location?.file)).next();
+    first_file.is_some_and(|path| path.ends_with(".py"))
+}
+
 impl<'a> Decoder<'a> {
     fn check_constants(&self, line: u32) -> Result<(), Error> {
         let what = "the number of distinct constants";
@@ -121,6 +132,8 @@ impl<'a> Decoder<'a> {
     fn function(&mut self, frame: &'a Frame<'a>) -> Result<(), Error> {
         let instructions = &frame.function.instructions;
         let entry = self.code.ops.len();
+        let module = self.code.module.clone();
+        let arrays = Arrays::trace(&module, frame);
         let mut first_op = vec![0; instructions.len()];
         for (position, block) in frame.blocks.iter().enumerate() {
             self.may_be_merged = false;
@@ -133,6 +146,7 @@ impl<'a> Decoder<'a> {
                     .get(&(frame.function.id, index as u32))
                     .and_then(|sources| Aim::new(sources));
                 let instruction = &instructions[index];
+                self.array = arrays.aim_of(instruction, &self.layout);
                 self.instruction(frame, instruction)
                     .and_then(|()| self.check_constants(instruction.line))
                     .map_err(|error| error.at(&self.code.module, instruction.location))?;
@@ -177,6 +191,9 @@ impl<'a> Decoder<'a> {
             location: instruction.location,
             fate: frame.usage.fate(instruction),
             may_be_merged: self.may_be_merged,
+            moves_volatile_data: instruction.has(Modifier::Volatile)
+                && !frame.usage.is_tested(instruction),
+            array: self.array,
             opcode: instruction.opcode,
             operands,
         });

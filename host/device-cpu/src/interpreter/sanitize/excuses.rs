@@ -48,6 +48,14 @@ impl Excuses for Evidence<'_> {
         old[part.clone()] == self.written_by(self.access)[part]
     }
 
+    fn moves_volatile_data(&self, stamp: Stamp) -> bool {
+        self.code.origins[stamp.pc() as usize].moves_volatile_data
+    }
+
+    fn is_tritons(&self) -> bool {
+        self.code.is_tritons
+    }
+
     fn is_atomic(&self, stamp: Stamp) -> bool {
         match &self.code.ops[stamp.pc() as usize].action {
             Action::Bulk(copy) => copy.operator.is_some(),

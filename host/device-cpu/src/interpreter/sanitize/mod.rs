@@ -3,11 +3,13 @@
 //! `order` knows which accesses happen before which, and `shadow` asks it about each pair that
 //! conflicts. `unwritten` with `taint`, and `divergence`, have a check each. `touches` makes the caller's list.
 //! `background` follows bulk copies and products, with `mbarriers`, `groups` and `sums`; `peers` follows clusters.
+//! `doubts` gathers what is only worth a warning, some of it from `shuffles`.
 
 mod background;
 mod budget;
 mod copies;
 mod divergence;
+mod doubts;
 mod excuses;
 mod groups;
 mod knowledge;
@@ -16,6 +18,7 @@ mod order;
 mod peers;
 mod report;
 mod shadow;
+mod shuffles;
 mod sparse;
 mod sums;
 mod taint;
@@ -28,9 +31,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use warpcell_device::Doubt;
 use warpcell_ptx::report::Intent;
 
-use super::code::{Action, CopyGroup, Fate};
+use super::code::{Action, CollectiveKind, CopyGroup, Fate};
 use super::execute::{self, Formation, Observer, PageMarker, Step};
 use super::matrix::Warpgroup;
 use super::memory::{Access, Home, Memory, SharedGrants, Signal};
@@ -39,6 +43,7 @@ use super::{Code, Fault, Run, limits};
 use budget::Budget;
 use copies::Copies;
 use divergence::{Divergence, Meetings, Position};
+use doubts::Doubts;
 use excuses::Evidence;
 use groups::Groups;
 use knowledge::Time;
@@ -46,18 +51,29 @@ use mbarriers::Mbarriers;
 use order::{Order, Stamp};
 use peers::Peers;
 use report::Reporter;
-use shadow::{Area, Excuses, Shadow, Visit};
+use shadow::{Area, Excuses, Misgiving, Shadow, Visit};
+use shuffles::Shuffles;
 use sums::PendingSums;
-use taint::{Escape, Taint};
+use taint::{Blank, Escape, Taint};
 use touches::Touches;
 pub use touches::{Touch, TouchKind};
 use unwritten::Written;
 
-pub(super) fn examine(code: &Arc<Code>, run: Run) -> Result<Vec<Touch>, Fault> {
-    let Some(formation) = Formation::of(code, &run)? else { return Ok(Vec::new()) };
+/// What the sanitizer has to say of a launch that it has let pass.
+#[derive(Debug, Default, PartialEq)]
+pub struct Examination {
+    /// The bytes of its grants that it wrote, and those that it read before it had written them.
+    pub touches: Vec<Touch>,
+    pub doubts: Vec<Doubt>,
+}
+
+pub(super) fn examine(code: &Arc<Code>, run: Run) -> Result<Examination, Fault> {
+    let Some(formation) = Formation::of(code, &run)? else { return Ok(Examination::default()) };
     let mut sanitizer = Sanitizer::new(code, &run, formation)?;
     execute::launch_observed(code, run, &mut sanitizer)?;
-    sanitizer.touches.into_list(code).ok_or_else(|| sanitizer.reporter.too_large())
+    let touches =
+        sanitizer.touches.into_list(code).ok_or_else(|| sanitizer.reporter.too_large())?;
+    Ok(Examination { touches, doubts: sanitizer.doubts.list })
 }
 
 struct Sanitizer<'a> {
@@ -83,6 +99,10 @@ struct Sanitizer<'a> {
     sums: Vec<PendingSums>,
     peers: Peers,
     written: Written<'a>,
+    /// A stricter twin, whose findings are only doubts. A register names one cause of its taint, so the two cannot share theirs.
+    surely_written: Written<'a>,
+    shuffles: Shuffles,
+    doubts: Doubts,
     meetings: Vec<Meetings<'a>>,
     touches: Touches,
     budget: Budget,
@@ -94,13 +114,13 @@ struct Sanitizer<'a> {
 
 /// At least what the sanitizer holds for a block apart from the records that it counts as they grow.
 fn block_bytes(code: &Code, run: &Run, formation: &Formation) -> u64 {
-    let registers = code.rows.max(code.predicates) * (2 * size_of::<Taint>() + size_of::<Stamp>());
+    let registers = code.rows.max(code.predicates) * (4 * size_of::<Taint>() + size_of::<Stamp>());
     let thread =
-        Meetings::THREAD_BYTES + Copies::THREAD_BYTES + code.footprint.local_bytes as usize / 8;
+        Meetings::THREAD_BYTES + Copies::THREAD_BYTES + code.footprint.local_bytes as usize / 4;
     let threads =
         formation.warps() * (registers + LANES * thread) + Order::block_bytes(formation.warps());
     (threads + size_of::<Meetings>()) as u64
-        + 3 * u64::from(code.footprint.shared_bytes(run.shared_bytes))
+        + 4 * u64::from(code.footprint.shared_bytes(run.shared_bytes))
 }
 
 impl<'a> Sanitizer<'a> {
@@ -138,7 +158,10 @@ impl<'a> Sanitizer<'a> {
             groups: Groups::new(&budget),
             sums: vec![PendingSums::default(); members * warps],
             peers: Peers::new(&formation, &budget),
-            written: Written::new(code, run, formation),
+            written: Written::new(code, run, formation, false),
+            surely_written: Written::new(code, run, formation, true),
+            shuffles: Shuffles::new(members * warps),
+            doubts: Doubts::default(),
             meetings: (0..members).map(|_| Meetings::new(code, warps, &budget)).collect(),
             touches: Touches::new(&budget),
             budget,
@@ -206,6 +229,10 @@ impl<'a> Sanitizer<'a> {
         time_of: impl Fn(&Access) -> Time,
     ) -> Result<(), Fault> {
         let escape = self.written.check(step, &self.accesses).err();
+        if let Err(escape) = self.surely_written.check(step, &self.accesses) {
+            self.doubt_value(&escape);
+        }
+        self.check_array(step);
         let lanes = sharing_lanes(&self.accesses);
         self.meetings().work(step.warp, step.pc, lanes);
         match step.action {
@@ -227,6 +254,7 @@ impl<'a> Sanitizer<'a> {
         let is_copy = matches!(step.action, Action::Copy(_));
         let only_writes = matches!(step.action, Action::Atomic(atomic) if atomic.only_writes());
         let observes = synchronizes && origin.fate != Fate::Dropped;
+        let mut misgiving = None;
         for (index, access) in self.accesses.iter().enumerate() {
             if access.home == Home::Local {
                 continue;
@@ -269,8 +297,19 @@ impl<'a> Sanitizer<'a> {
                 }
             }
             let visit = Visit { area, bytes: bytes.clone(), kind, stamp, observes };
-            if let Err(other) = self.shadow.visit(&visit, &self.order, &evidence) {
-                return Err(self.race(step, access, [stamp, other]));
+            match self.shadow.visit(&visit, &self.order, &evidence) {
+                Ok(None) => {}
+                Ok(Some(Misgiving::Order(other, why))) => {
+                    misgiving.get_or_insert((*access, [stamp, other], why));
+                }
+                Ok(Some(Misgiving::SpareRead)) => {
+                    let blank =
+                        Blank { reader: Position { thread, pc: step.pc }, access: Some(*access) };
+                    let taint = Taint { lanes: 1 << access.lane, blank: Some(blank) };
+                    let (results, _) = self.code.operands(step.pc);
+                    self.surely_written.taints(step.warp).set(results, taint.lanes, taint);
+                }
+                Err(other) => return Err(self.race(step, access, [stamp, other])),
             }
             if let (Home::Buffer(grant), Area::Ram(ram)) = (access.home, area) {
                 PageMarker::mark(step.memory, *access);
@@ -287,6 +326,9 @@ impl<'a> Sanitizer<'a> {
                 self.copies[member as usize].issue(bytes, stamp);
             }
         }
+        if let Some((access, stamps, why)) = misgiving {
+            self.doubt_order(step, &access, stamps, why);
+        }
         Ok(())
     }
 
@@ -299,7 +341,7 @@ impl<'a> Sanitizer<'a> {
 
     #[cold]
     fn suspect(&mut self, escape: &Escape) {
-        let is_local = escape.blank.access.home == Home::Local;
+        let is_local = escape.blank.access.is_some_and(|it| it.home == Home::Local);
         let verdict = if is_local { &mut self.finding } else { &mut self.suspicion };
         verdict.get_or_insert_with(|| self.reporter.escape(&self.order, escape));
     }
@@ -336,12 +378,13 @@ impl<'a> Sanitizer<'a> {
             Action::CopyGroup(group) => {
                 threads(step).for_each(|it| self.wait_for_copies(it, *group))
             }
-            Action::Matrix(_) => self.order.meet_in_warp(warp, Mask::MAX),
+            Action::Matrix(_) => self.synchronize_warp(warp),
             Action::Pass(passings) => {
                 for (thread, passing) in
                     threads(step).flat_map(|thread| passings.iter().map(move |it| (thread, it)))
                 {
                     self.written.pass(thread, passing.to, passing.len);
+                    self.surely_written.pass(thread, passing.to, passing.len);
                 }
             }
             action => {
@@ -356,9 +399,14 @@ impl<'a> Sanitizer<'a> {
         let now = self.order.now();
         self.check_accesses(step, |_| now)?;
         if let Action::Matrix(_) = step.action {
-            self.order.meet_in_warp(warp, Mask::MAX);
+            self.synchronize_warp(warp);
         }
         Ok(())
+    }
+
+    fn synchronize_warp(&mut self, warp: usize) {
+        self.order.meet_in_warp(warp, Mask::MAX);
+        self.order.note_synchronized(warp);
     }
 
     /// For an op that `lanes` are about to reach while their warp has products in flight.
@@ -399,6 +447,7 @@ impl Observer for Sanitizer<'_> {
         self.order.start_team(index);
         self.shadow.start_team();
         self.written.start_team();
+        self.surely_written.start_team();
         self.mbarriers.start_team();
         self.groups.start_team();
         self.peers.start_team();
@@ -411,6 +460,7 @@ impl Observer for Sanitizer<'_> {
         self.first_warp = member * self.warps;
         self.order.enter_block(member);
         self.written.enter_block(member);
+        self.surely_written.enter_block(member);
     }
 
     #[inline(always)]
@@ -423,6 +473,15 @@ impl Observer for Sanitizer<'_> {
             && let Err(escape) = taints.follow(self.code, registers, warp, pc, lanes)
         {
             self.suspect(&escape);
+        }
+        let taints = self.surely_written.taints(warp);
+        if !taints.is_empty()
+            && let Err(escape) = taints.follow(self.code, registers, warp, pc, lanes)
+        {
+            self.doubt_value(&escape);
+        }
+        if let Action::Collective(collective) = &self.code.ops[pc as usize].action {
+            self.shuffles.reach(self.first_warp + warp, pc, lanes, collective, registers);
         }
     }
 
@@ -481,6 +540,16 @@ impl Observer for Sanitizer<'_> {
 
     fn meet(&mut self, warp: usize, pc: u32, peers: Mask, members: Mask) {
         self.order.meet_in_warp(warp, members);
+        match &self.code.ops[pc as usize].action {
+            Action::Collective(it) if matches!(it.kind, CollectiveKind::Shuffle(_)) => {
+                let lanes = self.shuffles.reading_absent(self.first_warp + warp, pc, peers);
+                let reader = Position { thread: warp * LANES + first_lane(lanes), pc };
+                let taint = Taint { lanes, blank: Some(Blank { reader, access: None }) };
+                self.surely_written.taints(warp).set(&[it.result], lanes, taint);
+            }
+            Action::Collective(it) if it.kind != CollectiveKind::Sync => {}
+            _ => self.order.note_synchronized(warp),
+        }
         if members != peers {
             let witness = Position { thread: warp * LANES + first_lane(peers), pc };
             let outcome = self.meetings().miss_in_warp(witness, members & !peers);

@@ -84,6 +84,8 @@ impl Parcel {
 struct WarpOrder {
     /// When all of its lanes last met.
     met: Time,
+    /// When it last did anything that orders memory by the rules of PTX. A shuffle or a vote does not.
+    synchronized: Time,
     /// For each lane, when it last heard from each other. Times of earlier blocks do no harm.
     heard: [[Time; LANES]; LANES],
     known: [Knowledge; LANES],
@@ -356,6 +358,20 @@ impl Order {
         warp.replace_known(lanes, &warp.known_to(lanes));
     }
 
+    pub fn note_synchronized(&mut self, warp: usize) {
+        self.block.warps[warp].synchronized = self.now;
+    }
+
+    /// For an access that [precedes](Self::precedes): whether it does so only by a shuffle, a vote or the like.
+    #[inline(always)]
+    pub fn rests_on_an_exchange(&self, earlier: Stamp, thread: usize) -> bool {
+        earlier.warp() == thread / LANES
+            && earlier.thread() != thread
+            && earlier.time() >= self.own_since.max(self.block.met)
+            && earlier.time() >= self.block.warps[thread / LANES].synchronized
+            && !self.known_to_thread(thread).covers(self.actor_of(earlier), earlier.time())
+    }
+
     pub fn meet_in_block(&mut self, barrier: usize) {
         self.block.met = self.tick();
         let (known, mut fenced) = (self.known_to_block(), Fenced::default());
@@ -415,6 +431,7 @@ impl Order {
 
     pub fn fence(&mut self, warp: usize, lanes: Mask, scope: Scope) {
         let past = self.past_of(warp, lanes);
+        self.note_synchronized(warp);
         let fenced = &mut self.block.warps[warp].fenced;
         fenced.for_block.learn(&past);
         if scope == Scope::Grid {

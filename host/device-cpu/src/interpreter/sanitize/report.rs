@@ -4,8 +4,9 @@ use warpcell_ptx::report::Culprit;
 
 use super::divergence::{Divergence, Offence, Position};
 use super::order::{Order, Stamp};
+use super::shadow::Doubtful;
 use super::taint::Escape;
-use crate::interpreter::code::Action;
+use crate::interpreter::code::{Action, Array};
 use crate::interpreter::execute::{Formation, coordinates};
 use crate::interpreter::memory::{Access, Home, Memory, Signal};
 use crate::interpreter::{Code, Fault, FaultKind, RamGrant, limits};
@@ -98,6 +99,44 @@ impl Reporter<'_> {
     }
 
     #[cold]
+    pub fn doubtful_order(
+        &self,
+        order: &Order,
+        memory: &Memory,
+        access: &Access,
+        stamps: [Stamp; 2],
+        why: Doubtful,
+    ) -> String {
+        let [author, other] = stamps.map(|stamp| self.author(order, stamp));
+        let [deed, other_deed] = stamps.map(|stamp| self.deed(stamp.pc(), access.home));
+        let place = place(memory.grant(access.home), access);
+        let (what, remark) = match why {
+            Doubtful::OnlyExchanged => {
+                ("only a shuffle or a vote", "those order no memory, as `__syncwarp` does")
+            }
+            Doubtful::OnlyVolatile => ("nothing", "`volatile` is no barrier"),
+        };
+        format!(
+            "{author}: {what} orders this {deed} of {place} and the {other_deed} by {other}; {remark}"
+        )
+    }
+
+    #[cold]
+    pub fn stray(&self, order: &Order, stamp: Stamp, access: &Access, array: Array) -> String {
+        let (author, deed) = (self.author(order, stamp), self.deed(stamp.pc(), access.home));
+        let Array { start, end } = array;
+        let length = if end == u32::MAX {
+            String::new()
+        } else {
+            format!(" (length {})", end.saturating_sub(start))
+        };
+        format!(
+            "{author}: this {deed} of {} is out of the bounds of its array, which begins at offset {start}{length}",
+            place(None, access)
+        )
+    }
+
+    #[cold]
     pub fn no_proxy_fence(
         &self,
         order: &Order,
@@ -183,12 +222,17 @@ impl Reporter<'_> {
     #[cold]
     pub fn escape(&self, order: &Order, Escape { blank, user }: &Escape) -> Fault {
         let block = order.block_at(order.now());
-        let (deed, place) =
-            (self.deed(blank.reader.pc, blank.access.home), place(None, &blank.access));
-        let mut message = format!(
-            "{}: {deed} of {place}, which nothing has written",
-            self.culprit(block, blank.reader)
-        );
+        let reader = self.culprit(block, blank.reader);
+        let mut message = match &blank.access {
+            Some(Access { home: Home::Buffer(_) | Home::Variable(_), .. }) => format!(
+                "{reader}: nothing orders this read and a write by another thread of its block, as `tl.debug_barrier` would"
+            ),
+            Some(access) => {
+                let (deed, place) = (self.deed(blank.reader.pc, access.home), place(None, access));
+                format!("{reader}: {deed} of {place}, which nothing has written")
+            }
+            None => format!("{reader}: a shuffle reads a lane that takes no part in it"),
+        };
         if user.pc != blank.reader.pc {
             message += &format!("; the value is used by {}", self.culprit(block, *user));
         }

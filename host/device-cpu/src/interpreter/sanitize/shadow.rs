@@ -3,6 +3,7 @@
 //! For each kind of access a cell keeps two stamps: of those that nothing orders, the two that lie
 //! furthest apart. Whichever barrier of a block or a warp comes after both comes after all.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -82,6 +83,25 @@ pub(super) trait Excuses {
     fn changes_nothing(&self, bytes: Range<u64>) -> bool;
     fn is_atomic(&self, stamp: Stamp) -> bool;
     fn is_compare_and_swap(&self, stamp: Stamp) -> bool;
+    fn moves_volatile_data(&self, stamp: Stamp) -> bool;
+    /// Triton has more threads than elements load them, and store their copies of a sum.
+    fn is_tritons(&self) -> bool;
+}
+
+/// Why the order of two accesses is in doubt.
+#[derive(Clone, Copy)]
+pub(super) enum Doubtful {
+    OnlyExchanged,
+    OnlyVolatile,
+}
+
+/// What is left to say of a visit that does not surely race.
+#[derive(Clone, Copy)]
+pub(super) enum Misgiving {
+    /// About its order with an earlier access.
+    Order(Stamp, Doubtful),
+    /// It is a read that races, but does no harm if its thread drops the value.
+    SpareRead,
 }
 
 /// The lanes of a warp that stored what a word already held, and since when.
@@ -93,6 +113,8 @@ pub(super) struct Shadow {
     pages: Sparse<Page>,
     /// Of the running team, by word, block and warp. Each member may read the word back.
     crowds: HashMap<CrowdKey, Crowd>,
+    /// Of the running team's shared memory: the last volatile store to each word. A cell forgets it once any thread has read it.
+    volatile_stores: HashMap<WordId, Stamp>,
     budget: Budget,
 }
 
@@ -106,11 +128,17 @@ fn page_of<'a>(pages: &'a mut Sparse<Page>, area: Area, bytes: &Range<u64>) -> &
 
 impl Shadow {
     pub fn new(budget: &Budget) -> Shadow {
-        Shadow { pages: Sparse::new(budget), crowds: HashMap::new(), budget: budget.clone() }
+        Shadow {
+            pages: Sparse::new(budget),
+            crowds: HashMap::new(),
+            volatile_stores: HashMap::new(),
+            budget: budget.clone(),
+        }
     }
 
     pub fn start_team(&mut self) {
         self.budget.refund(std::mem::take(&mut self.crowds).len() * CROWD_BYTES);
+        self.volatile_stores.clear();
     }
 
     /// Records the visit, or returns an earlier access that races with it.
@@ -120,7 +148,7 @@ impl Shadow {
         visit: &Visit,
         order: &Order,
         excuses: &impl Excuses,
-    ) -> Result<(), Stamp> {
+    ) -> Result<Option<Misgiving>, Stamp> {
         let page = page_of(&mut self.pages, visit.area, &visit.bytes);
         let cells = page.cells(&visit.bytes, &self.budget);
         if page.layers[visit.kind as usize].is_empty() {
@@ -128,11 +156,25 @@ impl Shadow {
         }
         let origin = if matches!(visit.area, Area::Ram(_)) { 1 } else { order.team_start() };
         let (crowds, budget) = (&mut self.crowds, &self.budget);
-        let mut check = Check { visit, order, origin, excuses, page, crowds, budget };
+        let mut check = Check {
+            visit,
+            order,
+            origin,
+            excuses,
+            page,
+            crowds,
+            budget,
+            misgiving: Cell::default(),
+        };
+        if matches!((visit.kind, visit.area), (SyncRead | SyncWrite, Area::Shared(_)))
+            && visit.bytes.end - visit.bytes.start >= 4
+        {
+            cells.clone().for_each(|cell| check.doubt_volatile(cell, &mut self.volatile_stores));
+        }
         for cell in cells {
             if visit.kind.writes() { check.write(cell)? } else { check.read(cell)? }
         }
-        Ok(())
+        Ok(check.misgiving.get())
     }
 
     /// For each cell of `bytes`, its last plain write, and perhaps another of the same value.
@@ -161,6 +203,7 @@ struct Check<'a, E> {
     page: &'a mut Page,
     crowds: &'a mut HashMap<CrowdKey, Crowd>,
     budget: &'a Budget,
+    misgiving: Cell<Option<Misgiving>>,
 }
 
 impl<E: Excuses> Check<'_, E> {
@@ -190,11 +233,26 @@ impl<E: Excuses> Check<'_, E> {
     #[inline(always)]
     fn read(&mut self, cell: usize) -> Result<(), Stamp> {
         // Two plain writes are of one value, so it is enough to follow either.
-        if let Some([first, second]) = self.page.get(Write, cell)
-            && !self.follows(first)
-            && (second == Stamp::NONE || !self.follows(second) && !self.follows_crowd(cell, first))
-        {
-            return Err(first);
+        match self.page.get(Write, cell) {
+            Some([first, Stamp::NONE]) if self.follows(first) => {
+                let thread = self.visit.stamp.thread();
+                self.doubt(
+                    first,
+                    Doubtful::OnlyExchanged,
+                    self.order.rests_on_an_exchange(first, thread),
+                );
+            }
+            Some([first, second])
+                if !self.follows(first)
+                    && (second == Stamp::NONE
+                        || !self.follows(second) && !self.follows_crowd(cell, first)) =>
+            {
+                if !self.may_be_spare(first) {
+                    return Err(first);
+                }
+                self.misgiving.set(Some(Misgiving::SpareRead));
+            }
+            _ => {}
         }
         if self.visit.kind == Read {
             // A loop around a compare-and-swap starts from a plain guess.
@@ -205,9 +263,14 @@ impl<E: Excuses> Check<'_, E> {
     }
 
     fn write(&mut self, cell: usize) -> Result<(), Stamp> {
-        let Visit { kind, stamp, .. } = *self.visit;
+        let Visit { area, kind, stamp, .. } = *self.visit;
+        // Copies of a sum can differ by rounding, and Triton's user has no say in its shared memory.
+        let is_copy_of_a_sum = |other: Stamp| {
+            self.excuses.is_tritons() && matches!(area, Area::Shared(_)) && other.pc() == stamp.pc()
+        };
         let repeats = |other| {
-            !self.excuses.is_atomic(other) && self.excuses.changes_nothing(self.bytes_of(cell))
+            !self.excuses.is_atomic(other)
+                && (is_copy_of_a_sum(other) || self.excuses.changes_nothing(self.bytes_of(cell)))
         };
         self.require(Write, cell, repeats)?;
         if kind == SyncWrite {
@@ -220,10 +283,57 @@ impl<E: Excuses> Check<'_, E> {
             self.join_crowd(cell);
             return Ok(());
         }
-        self.require(Read, cell, |_| false)?;
+        self.require(Read, cell, |read| self.may_be_spare(read) && self.has_twin(read, cell))?;
         self.require(SyncRead, cell, |_| false)?;
         self.page.layers[Write as usize][cell] = [stamp, Stamp::NONE];
         Ok(())
+    }
+
+    #[inline(always)]
+    fn doubt(&self, other: Stamp, why: Doubtful, applies: bool) {
+        if applies {
+            self.misgiving.set(Some(Misgiving::Order(other, why)));
+        }
+    }
+
+    /// Volatile accesses never race. But data that passes so between two warps of a block needs a barrier all the same.
+    #[inline(never)]
+    fn doubt_volatile(&self, cell: usize, stores: &mut HashMap<WordId, Stamp>) {
+        let Visit { area, stamp, kind, .. } = *self.visit;
+        let word = (area, self.bytes_of(cell).start / 4);
+        if !self.excuses.moves_volatile_data(stamp) {
+            // The word is a flag or an atomic.
+            stores.remove(&word);
+            return;
+        }
+        let others = if kind == SyncWrite {
+            stores.insert(word, stamp);
+            self.page.get(SyncRead, cell)
+        } else {
+            stores.get(&word).map(|store| [*store, Stamp::NONE])
+        };
+        for other in others.into_iter().flatten() {
+            let is_loose = !self.follows(other) && other.warp() != stamp.warp();
+            self.doubt(
+                other,
+                Doubtful::OnlyVolatile,
+                is_loose && self.excuses.moves_volatile_data(other),
+            );
+        }
+    }
+
+    /// Whether the reader, of the visit and this access, may be one of Triton's spare threads, which drop what they load.
+    #[cold]
+    fn may_be_spare(&self, other: Stamp) -> bool {
+        self.excuses.is_tritons()
+            && matches!(self.visit.area, Area::Ram(_))
+            && self.order.is_own(other)
+    }
+
+    /// Whether another thread has made the same read.
+    fn has_twin(&self, read: Stamp, cell: usize) -> bool {
+        let mut reads = self.page.get(Read, cell).into_iter().flatten();
+        reads.any(|it| it != read && it != Stamp::NONE && it.pc() == read.pc())
     }
 
     #[inline(always)]

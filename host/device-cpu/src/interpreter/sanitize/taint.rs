@@ -14,11 +14,12 @@ use crate::interpreter::registers::{
     Class, LANES, Mask, Registers, Slot, contains, first_lane, lanes_where,
 };
 
-/// A read that found nothing written.
+/// A read that found nothing written, a shuffle that found no lane, or a spare thread's read that races.
 #[derive(Clone, Copy)]
 pub(super) struct Blank {
     pub reader: Position,
-    pub access: Access,
+    /// A shuffle has none.
+    pub access: Option<Access>,
 }
 
 /// Where the value of a blank read came to matter.

@@ -22,6 +22,8 @@ const STRUCT_COPY_OPS: usize = 32;
 
 pub(super) struct Written<'a> {
     code: &'a Code,
+    /// Whether each element of a vector counts on its own. Compilers widen loads, so that finds more, but is less sure.
+    parts_vectors: bool,
     /// A bit for each byte, in chunks that no access straddles: each block's shared memory, then each thread's
     /// local memory without the parameters of calls.
     chunks: Vec<u16>,
@@ -44,7 +46,7 @@ fn bits(bytes: Range<u64>) -> u16 {
 }
 
 impl<'a> Written<'a> {
-    pub fn new(code: &'a Code, run: &Run, formation: Formation) -> Self {
+    pub fn new(code: &'a Code, run: &Run, formation: Formation, parts_vectors: bool) -> Self {
         let shared_chunks = code.footprint.shared_bytes(run.shared_bytes).div_ceil(16) as usize;
         let local_chunks = code.footprint.local_bytes.div_ceil(16) as usize;
         let Footprint { group_scratch, static_shared_bytes, .. } = code.footprint;
@@ -56,6 +58,7 @@ impl<'a> Written<'a> {
         Written {
             group_scratch: group_scratch as usize / 16..scratch_end as usize / 16,
             code,
+            parts_vectors,
             chunks: vec![0; (shared_chunks + local_chunks * formation.threads) * formation.members],
             shared_chunks,
             local_chunks,
@@ -115,6 +118,25 @@ impl<'a> Written<'a> {
         let data = inputs.get(1..).unwrap_or_default();
         match step.action {
             Action::Service(..) => {}
+            Action::Load(load)
+                if self.parts_vectors
+                    && load.count > 1
+                    && load.count == results.len()
+                    && self.code.origins[step.pc as usize].fate == Fate::Used
+                    && accesses.iter().any(|access| self.has_gaps(step, access)) =>
+            {
+                for (index, result) in (0..).zip(results) {
+                    let len = load.element_bytes as u8;
+                    let element = |it: &Access| Access {
+                        start: it.start + index * u64::from(len),
+                        len,
+                        ..*it
+                    };
+                    let (_, taint) =
+                        self.blanks(step, &Vec::from_iter(accesses.iter().map(element)));
+                    self.taints(step.warp).set(&[*result], taint.lanes, taint);
+                }
+            }
             Action::Load(_) => {
                 let (_, taint) = self.blanks(step, accesses);
                 self.taints(step.warp).set(results, taint.lanes, taint);
@@ -158,6 +180,11 @@ impl<'a> Written<'a> {
         Ok(())
     }
 
+    fn has_gaps(&self, step: &Step, access: &Access) -> bool {
+        let chunk = self.chunk(access.home, step.thread(access), access.start);
+        chunk.is_some_and(|chunk| !self.chunks[chunk] & bits(access.bytes()) != 0)
+    }
+
     /// How many of the reads find no written byte and cannot be the copy of a struct's padding, and
     /// the taint of those.
     fn blanks(&self, step: &Step, accesses: &[Access]) -> (usize, Taint) {
@@ -175,7 +202,7 @@ impl<'a> Written<'a> {
                 && is_blank(0)
                 && (is_blank(access.start % PADDING_BYTES) || !is_copied())
             {
-                let own = Blank { reader, access: *access };
+                let own = Blank { reader, access: Some(*access) };
                 taint.blank.get_or_insert_with(|| self.causes.get(&chunk).copied().unwrap_or(own));
                 taint.lanes |= 1 << access.lane;
                 count += 1;
