@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{mem, ptr, thread};
 
 use smallvec::SmallVec;
@@ -13,6 +13,7 @@ use warpcell_device::{
 };
 
 use crate::Charge;
+use crate::watchdog::Leash;
 
 /// Takes the parts done and their total.
 pub type ProgressSink = Arc<dyn Fn(u64, u64) + Send + Sync>;
@@ -435,9 +436,11 @@ impl Queues {
 
     /// The watchdog would cost the process its GPU, so the instance is stopped before that.
     fn wait_for_kernel(&mut self, end: Arc<dyn device::Event>, limit: Duration) -> Result<()> {
-        let since = Instant::now();
-        self.watch.poll(|| Ok(end.is_done()? || since.elapsed() > limit))?;
-        if end.is_done()? {
+        // This thread may be held in the driver for as long as the kernel runs, so another keeps the time too.
+        let clock = Watch::new(limit, None);
+        let leash = Leash::new(clock.clone(), self.tenant.clone())?;
+        self.watch.poll(|| Ok(end.is_done()? || clock.check().is_err()))?;
+        if end.is_done()? && leash.release().is_none() {
             return Ok(());
         }
         self.tenant.stop();
