@@ -17,7 +17,8 @@ pub fn add(suite: &mut Suite) {
         [
             operations_and_memory_are_noted,
             the_nth_allocation_or_launch_fails,
-            a_traced_graph_gives_the_same_results
+            a_traced_graph_gives_the_same_results,
+            the_passes_of_conditionals_are_counted_with_and_without_a_trace
         ]
     );
     cases!(suite, &["cpu", "cpu:gh200"], [a_prefetch_removes_the_faults]);
@@ -129,4 +130,21 @@ fn a_traced_graph_gives_the_same_results(device: &'static str) {
         &["converge", "explicit-graph", "graph-memory"],
         &[],
     );
+}
+
+fn the_passes_of_conditionals_are_counted_with_and_without_a_trace(device: &'static str) {
+    let plugin = runtime(device, &[]).load_file(plugin_path("converge")).unwrap();
+    let mut instance = plugin.instantiate().unwrap();
+    let output = instance.call(Call::new()).unwrap();
+    let passes: u64 = output.value("passes").unwrap().to_string().parse().unwrap();
+    // Beside the loop's kernel and fill, the graph has two kernels and a fill, and three of its branches fill.
+    let (kernels, fills) = (passes + 2, passes + 4);
+    assert_eq!(output.usage().launches, kernels);
+    assert_eq!(instance.call(Call::new()).unwrap().usage().launches, kernels);
+    for harness in [Harness::new(), Harness::new().trace(true)] {
+        let observed = harness.call(&plugin, Call::new());
+        let counts = ["kernel", "fill", "while", "if", "switch"].map(|kind| observed.count(kind));
+        assert_eq!(counts, [kernels, fills, passes + 1, 3, 2]);
+        assert_eq!(observed.result.unwrap().usage().launches, kernels);
+    }
 }

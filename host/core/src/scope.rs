@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use warpcell_device::{
-    Alarm, Capability, Code, Device, Error, Info, Result, Tenant, Watch, ensure, error,
+    Alarm, Capability, Code, Device, Error, Info, Result, Tally, Tenant, Watch, ensure, error,
 };
 
 use crate::address::AddressMap;
@@ -38,6 +38,7 @@ pub struct Scope {
     /// The host's own queue for memory that it adds to launches, once one has needed that.
     host_queue: Option<QueueKey>,
     pub(crate) usage: Usage,
+    pub(crate) tally_before_call: Tally,
     pub(crate) queues: Queues,
     pub(crate) observer: Option<Box<Observer>>,
     main_stream: Stream,
@@ -83,6 +84,7 @@ impl Scope {
             addresses: AddressMap::default(),
             host_queue: None,
             usage: Usage::default(),
+            tally_before_call: Tally::default(),
             queues,
             observer: None,
             main_stream,
@@ -128,6 +130,7 @@ impl Scope {
         self.queues.watch = watch.with_alarm(self.alarm.clone());
         self.queues.progress = progress;
         self.usage = Usage::default();
+        self.tally_before_call = self.tenant.tally();
         self.quotas.accounted.reset_peak();
         self.check()
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use warpcell_device::Op;
 
 use crate::Scope;
+use crate::graph::Passes;
 
 /// What one call used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -12,7 +13,7 @@ use crate::Scope;
 pub struct Usage {
     /// The time that counted against the deadline, copies of inputs and outputs included.
     pub wall_time: Duration,
-    /// Kernels that were queued. A graph's count at each replay, and those inside a conditional once.
+    /// Kernels that were queued. A graph's count at each replay, and those inside a conditional each time that they run.
     pub launches: u64,
     /// Those of them whose code still checks an access or polls in a loop. On the CPU device, all.
     pub checked_launches: u64,
@@ -24,11 +25,18 @@ pub struct Usage {
     pub downloaded_bytes: u64,
 }
 
+impl Usage {
+    fn add(&mut self, count: LaunchCount) {
+        self.launches += count.all;
+        self.checked_launches += count.with_checks;
+    }
+}
+
 /// How many launches some work holds.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct LaunchCount {
-    all: u64,
-    with_checks: u64,
+    pub all: u64,
+    pub with_checks: u64,
 }
 
 impl LaunchCount {
@@ -52,13 +60,20 @@ impl LaunchCount {
 impl Scope {
     /// What the running call has used so far, or what the last one did.
     pub fn usage(&self) -> Usage {
-        let wall_time =
-            if self.is_in_call() { self.watch().elapsed() } else { self.usage.wall_time };
-        Usage { wall_time, peak_device_bytes: self.quotas.accounted.peak(), ..self.usage }
+        let mut usage = Usage { peak_device_bytes: self.quotas.accounted.peak(), ..self.usage };
+        if self.is_in_call() {
+            usage.wall_time = self.watch().elapsed();
+            usage.add(self.passes_of_call().launches());
+        }
+        usage
+    }
+
+    /// The passes of conditionals that the device has made in the running call.
+    pub(crate) fn passes_of_call(&self) -> Passes {
+        Passes::between(&self.tally_before_call, &self.tenant.tally())
     }
 
     pub(crate) fn count_launches(&mut self, count: LaunchCount) {
-        self.usage.launches += count.all;
-        self.usage.checked_launches += count.with_checks;
+        self.usage.add(count);
     }
 }

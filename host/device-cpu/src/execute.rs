@@ -101,11 +101,14 @@ fn migrate(migration: &Migration, shared: &Shared) -> Result<()> {
     Ok(())
 }
 
-fn branch(Conditional { branching, value, bodies }: &Conditional, shared: &Shared) -> Result<()> {
+fn branch(conditional: &Conditional, shared: &Shared) -> Result<()> {
+    let Conditional { branching, value, bodies, tallies } = conditional;
     while !shared.is_stopped() {
         let mut bytes = [0; 4];
         CpuMemory::of(value)?.ram.read(value.offset, &mut bytes);
-        let Some(body) = bodies.get(branching.body(u32::from_le_bytes(bytes))) else { break };
+        let chosen = branching.body(u32::from_le_bytes(bytes));
+        let Some((body, tally)) = bodies.get(chosen).zip(tallies.get(chosen)) else { break };
+        shared.tally.lock().iter_mut().zip(tally).for_each(|(sum, more)| *sum += more);
         body.iter().try_for_each(|node| run(&node.op, shared))?;
         if *branching != Branching::While {
             break;

@@ -3,9 +3,10 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use warpcell_device::{
     Device, Error, Event, EventFlags, Examination, Executable, Info, KernelLog, Launch, Lent,
-    Memory, Module, Node, Result, Stream, Tenant,
+    Memory, Module, Node, Result, Stream, Tally, Tenant,
 };
 
 use crate::event::CpuEvent;
@@ -40,6 +41,7 @@ impl Device for CpuDevice {
             heap: Heap::new(self.info.clone()),
             log,
             stop: Arc::default(),
+            tally: Mutex::default(),
             fault: OnceLock::new(),
         }))))
     }
@@ -64,6 +66,7 @@ pub(crate) struct Shared {
     pub heap: Heap,
     pub log: KernelLog,
     pub stop: Arc<AtomicBool>,
+    pub tally: Mutex<Tally>,
     fault: OnceLock<Error>,
 }
 
@@ -112,6 +115,10 @@ impl Tenant for CpuTenant {
 
     fn instantiate(&self, nodes: &[Node]) -> Result<Arc<dyn Executable>> {
         Ok(Arc::new(CpuExecutable::new(nodes)))
+    }
+
+    fn tally(&self) -> Tally {
+        *self.0.tally.lock()
     }
 
     fn examine(&self, launch: &dyn Launch) -> Result<Examination> {

@@ -7,7 +7,8 @@ use std::ptr;
 use cudarc::driver::sys;
 use smallvec::SmallVec;
 use warpcell_device::{
-    Block, Capability, Geometry, Kind, Launch, Op, Pattern, Result, Rows, View, downcast, error,
+    Block, Capability, Geometry, Kind, Launch, Op, Pattern, Result, Rows, Tally, View, downcast,
+    error,
 };
 
 use crate::code::ParamStarts;
@@ -26,21 +27,36 @@ const HELPER_BLOCK: u32 = 256;
 pub(crate) struct Helpers {
     fill: Function,
     copy: Function,
-    set_condition: Option<Function>,
+    /// Missing if the driver has no conditional nodes.
+    conditions: Option<ConditionKernels>,
+}
+
+struct ConditionKernels {
+    set_condition: Function,
+    count_pass: Function,
+}
+
+impl ConditionKernels {
+    fn load(gpu: &'static Gpu) -> Result<Self> {
+        let module = Loaded::from_ptx(gpu, include_str!("condition.ptx"), 0)?;
+        let set_condition = module.clone().function("set_condition")?;
+        Ok(Self { set_condition, count_pass: module.function("count_pass")? })
+    }
+
+    fn of(gpu: &Gpu) -> Result<&Self> {
+        let kernels = helpers(gpu)?.conditions.as_ref();
+        kernels.ok_or_else(|| error!(Unsupported, "the driver has no conditional nodes"))
+    }
 }
 
 impl Helpers {
     pub fn load(gpu: &'static Gpu) -> Result<Self> {
         let module = Loaded::from_ptx(gpu, include_str!("helpers.ptx"), 0)?;
-        let set_condition = (gpu.info.has(Capability::ConditionalNodes))
-            .then(|| {
-                Loaded::from_ptx(gpu, include_str!("condition.ptx"), 0)?.function("set_condition")
-            })
-            .transpose()?;
+        let has_conditions = gpu.info.has(Capability::ConditionalNodes);
         Ok(Self {
             fill: module.clone().function("fill")?,
             copy: module.function("copy")?,
-            set_condition,
+            conditions: has_conditions.then(|| ConditionKernels::load(gpu)).transpose()?,
         })
     }
 }
@@ -228,11 +244,16 @@ impl Command {
         Ok(Self::helper(gpu, &helpers(gpu)?.fill, [width, height], &params))
     }
 
-    pub fn set_condition(gpu: &Gpu, params: [u64; 4]) -> Result<Self> {
-        let kernel = helpers(gpu)?.set_condition.as_ref();
-        let kernel =
-            kernel.ok_or_else(|| error!(Unsupported, "the driver has no conditional nodes"))?;
-        Ok(Self::helper(gpu, kernel, [1, 1], &params))
+    /// `params` are all but the last of the kernel's, in `condition.cu`.
+    pub fn set_condition(gpu: &Gpu, params: [u64; 5], pass: &Tally) -> Result<Self> {
+        let kernel = &ConditionKernels::of(gpu)?.set_condition;
+        Ok(Self::helper(gpu, kernel, [pass.len() as u64, 1], &[&params[..], pass].concat()))
+    }
+
+    /// Adds to the tally at the address `total`.
+    pub fn count_pass(gpu: &Gpu, total: u64, pass: &Tally) -> Result<Self> {
+        let kernel = &ConditionKernels::of(gpu)?.count_pass;
+        Ok(Self::helper(gpu, kernel, [pass.len() as u64, 1], &[&[total][..], pass].concat()))
     }
 
     fn helper(gpu: &Gpu, kernel: &Function, [width, height]: [u64; 2], params: &[u64]) -> Self {

@@ -99,10 +99,10 @@ impl Builder<'_> {
         let (ctx, size) = (self.gpu.context.raw(), conditional.bodies.len());
         // SAFETY: the graph is live, and the handle is written to a local.
         let handle = unsafe { get!(cuGraphConditionalHandleCreate(self.graph, ctx, 0, 0)) }?;
-        let params =
-            [handle, conditional.value.address(), self.mailbox.stop_flag_address(), when_stopped];
-        let set_condition = Command::set_condition(self.gpu, params)?;
-        let setter = self.add(&set_condition, after)?;
+        let (stop, total) = (self.mailbox.stop_flag_address(), self.mailbox.tally_address());
+        let params = [handle, conditional.value.address(), stop, when_stopped, total];
+        let set_condition = |pass| Command::set_condition(self.gpu, params, pass);
+        let setter = self.add(&set_condition(&[0; _])?, after)?;
 
         // SAFETY: zero is valid for every field. The driver fills `phGraph_out` with `size` graphs
         // that live as long as the node.
@@ -123,13 +123,17 @@ impl Builder<'_> {
                     .to_vec(),
             )
         };
-        for (body, graph) in conditional.bodies.iter().zip(graphs) {
+        for ((body, tally), graph) in
+            conditional.bodies.iter().zip(&conditional.tallies).zip(graphs)
+        {
             let inner = Self { graph, ..self };
             let made = inner.add_all(body)?;
             if conditional.branching == Branching::While {
                 let last = Node::sinks(body.iter().map(|node| &node.after[..]));
                 let last: Vec<CUgraphNode> = last.iter().map(|at| made[*at as usize].0.0).collect();
-                inner.add(&set_condition, &last)?;
+                inner.add(&set_condition(tally)?, &last)?;
+            } else if !body.is_empty() {
+                inner.add(&Command::count_pass(self.gpu, total, tally)?, &[])?;
             }
         }
         Ok(node)

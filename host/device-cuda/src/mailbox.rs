@@ -1,12 +1,12 @@
 //! Pinned host memory through which the host and an instance's running work talk. Using it needs no
 //! driver call, which could be blocked.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use cudarc::driver::sys;
 use parking_lot::Mutex;
-use warpcell_device::{Error, KernelLog, Kind, Memory, Result, Stream, Watch, error};
+use warpcell_device::{Error, KernelLog, Kind, Memory, Result, Stream, Tally, Watch, error};
 use warpcell_ptx::fence::abi::{MAILBOX_BYTES, MAP_POOL_BYTES, RECORD_BYTES, SINK_BYTES, mailbox};
 use warpcell_ptx::fence::{Fenced, Instance};
 
@@ -18,6 +18,8 @@ use crate::stream::CudaStream;
 use crate::tensor_map;
 
 const SLOTS_PER_SLAB: u64 = 256;
+/// A slot's pinned memory is the fence's mailbox and then the tally of its conditionals.
+const PINNED_BYTES: usize = MAILBOX_BYTES + size_of::<Tally>();
 /// A slot's device memory is its record and then its sink.
 const DEVICE_BYTES: u64 = RECORD_BYTES + SINK_BYTES as u64;
 
@@ -57,12 +59,12 @@ impl Mailboxes {
         // SAFETY: the address is written to a local.
         let mailboxes = unsafe {
             get!(cuMemHostAlloc(
-                SLOTS_PER_SLAB as usize * MAILBOX_BYTES,
+                SLOTS_PER_SLAB as usize * PINNED_BYTES,
                 sys::CU_MEMHOSTALLOC_DEVICEMAP
             ))
         }? as u64;
         let slot = |index: u64| Slot {
-            mailbox: mailboxes + index * MAILBOX_BYTES as u64,
+            mailbox: mailboxes + index * PINNED_BYTES as u64,
             record: records.address() + index * DEVICE_BYTES,
             serial: 0,
         };
@@ -142,12 +144,26 @@ impl Mailbox {
             fault: OnceLock::new(),
         };
         mailbox.words().iter().for_each(|word| word.store(0, Ordering::Release));
+        mailbox.tally_words().iter().for_each(|word| word.store(0, Ordering::Release));
         Ok(mailbox)
     }
 
     fn words(&self) -> &[AtomicU32; MAILBOX_BYTES / 4] {
         // SAFETY: the memory is aligned, is never freed, and the host touches it only through this.
         unsafe { &*(self.slot.mailbox as *const _) }
+    }
+
+    fn tally_words(&self) -> &[AtomicU64; size_of::<Tally>() / 8] {
+        // SAFETY: as for `words`.
+        unsafe { &*(self.tally_address() as *const _) }
+    }
+
+    pub fn tally_address(&self) -> u64 {
+        self.slot.mailbox + MAILBOX_BYTES as u64
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.tally_words().each_ref().map(|word| word.load(Ordering::Acquire))
     }
 
     fn read(&self, offset: usize) -> u32 {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use warpcell_device::{
     Capability, EncodedMap, Error, Event, EventFlags, Executable, KernelLog, Kind, Lent, Memory,
-    Module, Node, Result, Stream, Tenant,
+    Module, Node, Result, Stream, Tally, Tenant,
 };
 use warpcell_ptx::tensor_map::TensorMap;
 
@@ -71,6 +71,10 @@ impl Tenant for CudaTenant {
 
     fn instantiate(&self, nodes: &[Node]) -> Result<Arc<dyn Executable>> {
         Ok(Arc::new(CudaExecutable::new(self.gpu, self.mailbox.clone(), nodes)?))
+    }
+
+    fn tally(&self) -> Tally {
+        self.mailbox.tally()
     }
 
     fn real_tensor_map(&self, map: &TensorMap) -> Result<Option<EncodedMap>> {

@@ -45,4 +45,9 @@ pub struct Conditional {
     pub value: View,
     /// They hold no events and no migrations.
     pub bodies: Vec<Vec<Node>>,
+    /// For each body, what one pass of it adds to its [instance's tally](crate::Tenant::tally).
+    pub tallies: Vec<Tally>,
 }
+
+/// Counts of the operations inside conditionals, since only the device knows how often those run. Core says what each counts.
+pub type Tally = [u64; 8];

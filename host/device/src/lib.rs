@@ -27,7 +27,7 @@ pub use copy::copy_together;
 pub use disk_cache::{DiskCache, Entry as DiskCacheEntry};
 pub use error::{Code, Error, Result, Status};
 pub use exposed::{ByAddress, ExposedViews, FormerViews};
-pub use graph::{Branching, Conditional, Node};
+pub use graph::{Branching, Conditional, Node, Tally};
 pub use info::{Capability, Info};
 pub use insight::{Access, Doubt, Examination, PageCounts, Touch};
 pub use launch::{CheckedLaunch, Geometry, GrantedView, Latitude, Launch};

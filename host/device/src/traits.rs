@@ -10,7 +10,7 @@ use warpcell_ptx::tensor_map::{self, TensorMap};
 
 use crate::{
     Advice, CheckedLaunch, Error, Examination, Info, Kind, Latitude, Launch, Lent, Location, Node,
-    Op, PageCounts, Placement, Result, Vetted, View, Watch, error,
+    Op, PageCounts, Placement, Result, Tally, Vetted, View, Watch, error,
 };
 
 /// Takes what kernels print.
@@ -88,6 +88,9 @@ pub trait Tenant: Send + Sync {
 
     /// Every node's operation [fits in a graph](Op::fits_in_graph).
     fn instantiate(&self, nodes: &[Node]) -> Result<Arc<dyn Executable>>;
+
+    /// The sum of the [tallies](crate::Conditional::tallies) of all the passes that the device has made so far.
+    fn tally(&self) -> Tally;
 
     /// The hardware's own form of a checked tensor map, which trusted kernels need. Nothing if they too take tokens.
     fn real_tensor_map(&self, _map: &TensorMap) -> Result<Option<EncodedMap>> {

@@ -152,7 +152,7 @@ impl<T> Observed<T> {
         self.counts.get(kind).copied().unwrap_or(0)
     }
 
-    /// How many operations came after the last that [`operations`](Self::operations) has room for.
+    /// How many operations are counted, and are not in [`operations`](Self::operations).
     pub fn operations_left_out(&self) -> u64 {
         self.counts.values().sum::<u64>().saturating_sub(self.operations.len() as u64)
     }

@@ -3,7 +3,8 @@
 use smallvec::smallvec;
 use warpcell_device::{self as device, Conditional, Op};
 
-use super::{Edges, Node};
+use super::{Edges, Node, tally};
+use crate::usage::LaunchCount;
 use crate::work::Subject;
 
 #[derive(Default)]
@@ -29,6 +30,13 @@ impl Flat {
             origin.iter().for_each(|origin| origin.visit(&mut |node| all.push((position, node))));
         }
         all
+    }
+
+    /// The launches that every run makes, which are those outside conditionals.
+    pub fn launches(&self) -> LaunchCount {
+        let mut launches = LaunchCount::default();
+        self.nodes.iter().for_each(|node| launches.add(&node.op));
+        launches
     }
 
     /// Nodes that follow nothing in their own graph follow `start`.
@@ -63,8 +71,11 @@ pub(super) fn lower(node: &Node) -> Op {
     match &node.work.op {
         _ if !node.is_enabled => Op::Empty,
         Op::Conditional(conditional) => {
-            let bodies = node.work.bodies().iter().map(|body| Flat::new(&body.nodes).nodes);
-            Op::Conditional(Conditional { bodies: bodies.collect(), ..conditional.clone() })
+            let flats = node.work.bodies().iter().map(|body| Flat::new(&body.nodes));
+            let (tallies, bodies) = flats
+                .map(|body| (tally::of_pass(&body, conditional.branching), body.nodes))
+                .unzip();
+            Op::Conditional(Conditional { bodies, tallies, ..conditional.clone() })
         }
         op => op.clone(),
     }

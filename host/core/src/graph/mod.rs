@@ -9,6 +9,7 @@ mod nesting;
 mod node_info;
 mod plan;
 mod stepwise;
+mod tally;
 mod update;
 mod workspaces;
 
@@ -24,6 +25,7 @@ pub(crate) use self::memory::GraphLife;
 use self::memory::Spares;
 pub(crate) use self::nesting::Body;
 pub use self::node_info::{NodeInfo, Operand};
+pub(crate) use self::tally::Passes;
 use crate::stream::Target;
 use crate::work::Subject;
 use crate::{Charge, Scope, Stream, Work};

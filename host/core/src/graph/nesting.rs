@@ -118,6 +118,7 @@ impl Scope {
             branching,
             value: value.for_reading()?,
             bodies: Vec::new(),
+            tallies: Vec::new(),
         });
         self.add_node(recorder, Work::new(op, Subject::Conditional(branching, bodies), &[value]))
     }

@@ -120,12 +120,8 @@ impl Plan {
             origin.iter().try_for_each(|node| check_conditional(node, &lowered.op))?;
         }
         let (mut operands, mut recorded_events) = (Operands::default(), Vec::new());
-        let mut launches = LaunchCount::default();
         for (_, node) in flat.all_nodes() {
             operands.add(&node.work);
-            if node.is_enabled {
-                launches.add(&node.work.op);
-            }
             if let Subject::Record(event) = &node.work.subject {
                 recorded_events.push(event.clone());
             }
@@ -134,11 +130,11 @@ impl Plan {
         Ok(Self {
             source,
             pieces: cut(&flat.nodes),
+            launches: flat.launches(),
             flat,
             operands,
             spans,
             recorded_events,
-            launches,
             _charge,
         })
     }

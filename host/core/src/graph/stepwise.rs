@@ -92,6 +92,7 @@ impl Scope {
             })?;
             let value = bytes.try_into().map_or(0, u32::from_le_bytes);
             let Some(body) = bodies.get(conditional.branching.body(value)) else { return Ok(()) };
+            self.count_launches(body.launches());
             self.run_nodes(body, queue, keeper)?;
             if conditional.branching != Branching::While {
                 return Ok(());

@@ -18,6 +18,7 @@ pub(crate) use self::clock::Clock;
 pub use self::journal::{BufferPages, Journal, KINDS, MemorySample, Operation, WarningSink};
 use self::sanitizer::{Actor, Sanitizer};
 use self::stopwatch::Stopwatch;
+use crate::graph::Passes;
 use crate::queue::{Held, Point};
 use crate::{Buffer, NodeId, Scope, Work};
 
@@ -157,8 +158,12 @@ impl Scope {
 
     pub(crate) fn note_end_of_call(&mut self) {
         self.note_memory();
+        let passes = self.is_in_call().then(|| self.passes_of_call());
         let Some(observer) = &mut self.observer else { return };
         let mut journal = observer.journal.lock();
+        for (kind, count) in passes.iter().flat_map(Passes::operations) {
+            *journal.counts.entry(kind).or_default() += count;
+        }
         observer.stopwatch.iter_mut().for_each(|stopwatch| stopwatch.finish(&mut journal));
         if observer.sanitizer.as_ref().is_some_and(Sanitizer::has_forgotten) {
             journal
