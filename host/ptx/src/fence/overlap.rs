@@ -8,14 +8,15 @@ use std::collections::HashSet;
 
 use super::tiles::ends_batch;
 use crate::effects::{Action, Synchronization};
-use crate::typed::{Function, Instruction, Modifier, Opcode, Register};
+use crate::typed::{Function, Instruction, Modifier, Opcode, Register, Special, Value};
 
 /// What moves to or from one instruction.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Overlap {
     /// It waits for products, and no more of their batch follow. So their matrices are tested before it.
     pub tests_matrices: bool,
-    /// It waits for products in lockstep, and straight code leads from it to this jump back. So that jump's poll comes before it.
+    /// It waits for products, and straight code leads from one of them through it to this jump back. So that jump's poll comes
+    /// before it. In a loop that starts no product, the compiler would not see that the jump can part a warp with one in flight.
     pub polls_for: Option<usize>,
     /// It is that jump.
     pub has_been_polled: bool,
@@ -30,6 +31,17 @@ fn registers(instruction: &Instruction) -> impl Iterator<Item = Register> {
     instruction.reads().chain(instruction.writes())
 }
 
+/// A kernel may time its wait, which must then stay between the two readings.
+fn reads_a_clock(instruction: &Instruction) -> bool {
+    use Special::*;
+    instruction.inputs.iter().any(|input| {
+        matches!(
+            input.value,
+            Value::Special(Clock | ClockHi | Clock64 | GlobalTimer | GlobalTimerLo | GlobalTimerHi)
+        )
+    })
+}
+
 /// Gives one for each instruction.
 pub(super) fn plan(function: &Function, needs_lockstep: &[bool]) -> Vec<Overlap> {
     let mut all = vec![Overlap::default(); function.instructions.len()];
@@ -41,6 +53,8 @@ pub(super) fn plan(function: &Function, needs_lockstep: &[bool]) -> Vec<Overlap>
     // What lies ahead of the instruction at hand, in straight code.
     let (mut batch_goes_on, mut product_is_next, mut arrival_is_next) = (false, false, false);
     let mut jump_back: Option<usize> = None;
+    // A wait and its jump back, until a product is found before them.
+    let mut poll_to_move: Option<(usize, usize)> = None;
     let labelled = function.instructions.iter().zip(function.labels());
     for (index, (instruction, is_label)) in labelled.enumerate().rev() {
         let effects = instruction.effects();
@@ -48,7 +62,7 @@ pub(super) fn plan(function: &Function, needs_lockstep: &[bool]) -> Vec<Overlap>
             all[index].tests_matrices = !batch_goes_on;
             all[index].waits_for_arrival = arrival_is_next;
             if let Some(jump) = jump_back.take_if(|_| needs_lockstep[index]) {
-                (all[index].polls_for, all[jump].has_been_polled) = (Some(jump), true);
+                poll_to_move = Some((index, jump));
             }
         }
         all[index].waits_for_product = product_is_next
@@ -56,10 +70,15 @@ pub(super) fn plan(function: &Function, needs_lockstep: &[bool]) -> Vec<Overlap>
             && instruction.has(Modifier::Fence);
 
         let is_product = instruction.has(Modifier::MmaAsync);
+        if let Some((wait, jump)) = poll_to_move.take_if(|_| is_product) {
+            (all[wait].polls_for, all[jump].has_been_polled) = (Some(jump), true);
+        }
+        poll_to_move = poll_to_move.filter(|_| !is_label && effects.goes_on());
         let is_arithmetic = effects.synchronization == Synchronization::None
             && effects.goes_on()
             && effects.action != Action::Sleep
-            && effects.accesses.is_empty();
+            && effects.accesses.is_empty()
+            && !reads_a_clock(instruction);
         batch_goes_on = (is_product || batch_goes_on) && !ends_batch(is_label, &effects, 0);
         product_is_next = (is_product || (product_is_next && is_arithmetic)) && !is_label;
         let is_arrival =

@@ -49,6 +49,10 @@ fn main() {
         Box::new(a_pipeline_of_products_is_not_serialized),
     );
     add(
+        "products_are_serialized_where_a_loop_can_part_their_warp".to_owned(),
+        Box::new(products_are_serialized_where_a_loop_can_part_their_warp),
+    );
+    add(
         "a_warp_keeps_to_the_registers_that_it_has_left".to_owned(),
         Box::new(a_warp_keeps_to_the_registers_that_it_has_left),
     );
@@ -143,6 +147,20 @@ fn a_pipeline_of_products_is_not_serialized() {
     assert!(!remarks("").contains("serialized"));
     // Here one lane could leave by itself. The fence counts on the compiler to see that, and to keep nothing in flight.
     assert!(remarks("st.shared.u32 [%r5], 0;").contains("serialized"));
+}
+
+/// One lane goes round again while a product is in flight. The others could then leave without waiting for that.
+fn products_are_serialized_where_a_loop_can_part_their_warp() {
+    let product = "wgmma.fence.sync.aligned;
+        wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r0, %r1, %r2, %r3}, %d0, %d0, 1, 1, 1, 0, 0; wgmma.commit_group.sync.aligned;";
+    for [before, inside] in [[product, ""], ["", product]] {
+        let remarks = fast_code(&format!(
+            "ld.param.u64 %d1, [pointer]; ld.global.u32 %r4, [%d1]; cvt.u64.u32 %d0, %r4; {before}
+             again: {inside} elect.sync _|%p1, -1; wgmma.wait_group.sync.aligned 1; @%p1 bra again;
+             wgmma.wait_group.sync.aligned 0; st.global.v4.u32 [%d1], {{%r0, %r1, %r2, %r3}};"
+        ));
+        assert!(remarks.contains("serialized"), "{remarks}");
+    }
 }
 
 /// Forty values that are live at once do not fit in 24 registers, so the compiler must spill. A warp that used more than it has would
