@@ -18,6 +18,7 @@ pub fn add(suite: &mut Suite) {
             operations_and_memory_are_noted,
             the_nth_allocation_or_launch_fails,
             a_traced_graph_gives_the_same_results,
+            a_scalar_of_the_wrong_kind_is_warned_of_once,
             the_passes_of_conditionals_are_counted_with_and_without_a_trace
         ]
     );
@@ -147,4 +148,16 @@ fn the_passes_of_conditionals_are_counted_with_and_without_a_trace(device: &'sta
         assert_eq!(counts, [kernels, fills, passes + 1, 3, 2]);
         assert_eq!(observed.result.unwrap().usage().launches, kernels);
     }
+}
+
+fn a_scalar_of_the_wrong_kind_is_warned_of_once(device: &'static str) {
+    let plugin = runtime(device, &[]).load_file(plugin_path("conformance")).unwrap();
+    let warnings_of = |entry| Harness::new().call(&plugin, Call::new().entry(entry)).warnings;
+    assert_eq!(
+        warnings_of("swapped-scalars-arrive-as-their-bits"),
+        [
+            "kernel `add`: argument 2 is a float, and its parameter is an integer; its bits are passed as they are"
+        ]
+    );
+    assert_eq!(warnings_of("arguments-of-every-size-arrive"), [""; 0]);
 }

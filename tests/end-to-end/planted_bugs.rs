@@ -44,6 +44,11 @@ const FOUND: &[(&str, &str, &[&str])] = &[
         "uninitialized-read",
         &["256 bytes at offset 256 of buffer `scratch`"],
     ),
+    (
+        "graph_scratch_half_written",
+        "uninitialized-read",
+        &["in node", "256 bytes at offset 256 of buffer `scratch`"],
+    ),
     ("read_after_a_discard", "uninitialized-read", &["buffer `pages`", "discarded"]),
     ("write_to_a_read_only_view", "read-only", &["buffer `a`"]),
     ("use_after_free", "stale-handle", &["buffer `a`"]),
@@ -119,7 +124,7 @@ fn results_read_as_cargo_gives_them(device: &'static str) {
     let expected = "running 2 tests\ntest bug::use_after_free ... FAILED\ntest mended::use_after_free ... ok\n\nfailures:\n\n---- bug::use_after_free ----\n  fault (stale-handle): ";
     assert!(code == Some(1) && text.starts_with(expected), "{text}");
     assert!(
-        text.contains("test result: FAILED. 1 passed; 1 failed; 0 skipped; 56 filtered out;"),
+        text.contains("test result: FAILED. 1 passed; 1 failed; 0 skipped; 58 filtered out;"),
         "{text}"
     );
     let xml = String::from_utf8(folder.read("r.xml")).unwrap();

@@ -1,7 +1,12 @@
 use std::fmt;
 
+use bytemuck::Pod;
+
+use crate::buffer::byte_count;
 use crate::keyed::Keyed;
-use crate::{Arguments, Buffer, Error, Geometry, Kernel, NodeInfo, Result, Stream, wit};
+use crate::{
+    Arguments, Buffer, Error, Event, Geometry, Kernel, NodeInfo, Rectangle, Result, Stream, wit,
+};
 
 /// Names a node of a graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,6 +61,21 @@ impl Graph {
         self.0.edges().into_iter().map(|(from, to)| (Node(from), Node(to))).collect()
     }
 
+    /// Removes a node with its edges. Its neighbours are not joined in its place.
+    pub fn remove_node(&self, node: Node) -> Result {
+        self.0.remove_node(node.0).map_err(Error)
+    }
+
+    /// Removes the edge from one node to another.
+    pub fn remove_edge(&self, earlier: Node, later: Node) -> Result {
+        self.0.remove_edge(earlier.0, later.0).map_err(Error)
+    }
+
+    /// Has a node follow one that was made before it.
+    pub fn add_edge(&self, earlier: Node, later: Node) -> Result {
+        self.0.add_edge(earlier.0, later.0).map_err(Error)
+    }
+
     /// Reads a node back.
     pub fn node_info(&self, node: Node) -> Result<NodeInfo> {
         self.0.node_info(node.0).map(NodeInfo).map_err(Error)
@@ -100,9 +120,58 @@ impl Executable {
         geometry: Geometry,
         arguments: impl Arguments,
     ) -> Result {
+        kernel.check_scalars(&arguments);
         arguments
             .with_raw(|arguments| self.0.set_launch(node.0, &kernel.0, geometry.raw(), arguments))
             .map_err(Error)
+    }
+
+    /// Changes a copy node for later runs.
+    pub fn set_copy<T: Pod>(&self, node: Node, target: &Buffer<T>, source: &Buffer<T>) -> Result {
+        self.0.set_copy(node.0, &target.raw, &source.raw).map_err(Error)
+    }
+
+    /// Changes a copy node to what [`Stream::copy_2d`] would make.
+    pub fn set_copy_2d<T: Pod>(
+        &self,
+        node: Node,
+        (target, target_pitch): (&Buffer<T>, u64),
+        (source, source_pitch): (&Buffer<T>, u64),
+        rectangle: Rectangle,
+    ) -> Result {
+        let [to, from] = [target_pitch, source_pitch].map(byte_count::<T>);
+        self.0
+            .set_copy2d(node.0, &target.raw, to, &source.raw, from, rectangle.in_bytes::<T>())
+            .map_err(Error)
+    }
+
+    /// Changes a fill node for later runs.
+    pub fn set_fill<T: Pod>(&self, node: Node, target: &Buffer<T>, value: T) -> Result {
+        self.0.set_fill(node.0, &target.raw, bytemuck::bytes_of(&value)).map_err(Error)
+    }
+
+    /// Changes a fill node to what [`Stream::fill_2d`] would make.
+    pub fn set_fill_2d<T: Pod>(
+        &self,
+        node: Node,
+        (target, pitch): (&Buffer<T>, u64),
+        rectangle: Rectangle,
+        value: T,
+    ) -> Result {
+        let (pitch, pattern) = (byte_count::<T>(pitch), bytemuck::bytes_of(&value));
+        self.0
+            .set_fill2d(node.0, &target.raw, pitch, rectangle.in_bytes::<T>(), pattern)
+            .map_err(Error)
+    }
+
+    /// Gives a child node all parameters of a graph of the same shape as its own.
+    pub fn set_child(&self, node: Node, child: &Graph) -> Result {
+        self.0.set_child(node.0, &child.0).map_err(Error)
+    }
+
+    /// Changes the event that a node records or waits for.
+    pub fn set_event(&self, node: Node, event: &Event) -> Result {
+        self.0.set_event(node.0, &event.0).map_err(Error)
     }
 
     /// Switches a kernel, copy, fill, prefetch or discard node off, or on again.

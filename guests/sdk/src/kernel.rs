@@ -1,6 +1,7 @@
 use bytemuck::Pod;
 
 use crate::keyed::{Keyed, Word};
+use crate::scalars::{CheckedScalars, Scalars};
 use crate::wit::kernels as raw;
 use crate::{Buffer, Element, Error, Result, wit};
 
@@ -30,7 +31,7 @@ impl Module {
 
     /// Finds a kernel by name. It keeps the module alive.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        self.0.kernel(name).map(Keyed::new).map(Kernel).map_err(Error)
+        self.0.kernel(name).map(Kernel::new).map_err(Error)
     }
 
     /// A view of a `__device__`, `__constant__` or `__managed__` variable, by its name in the PTX. It keeps the
@@ -41,12 +42,21 @@ impl Module {
 }
 
 /// A kernel, ready to launch.
-pub struct Kernel(pub(crate) Keyed<raw::Kernel>);
+pub struct Kernel(pub(crate) Keyed<raw::Kernel>, CheckedScalars);
 
 impl Kernel {
+    pub(crate) fn new(handle: raw::Kernel) -> Self {
+        Self(Keyed::new(handle), CheckedScalars::default())
+    }
+
+    #[inline]
+    pub(crate) fn check_scalars(&self, arguments: &impl Arguments) {
+        self.1.check(&self.0, arguments.scalars());
+    }
+
     /// A kernel that the application offers.
     pub fn offered(name: &str) -> Result<Self> {
-        raw::offered(name).map(Keyed::new).map(Self).map_err(Error)
+        raw::offered(name).map(Self::new).map_err(Error)
     }
 
     /// The names of all that it offers.
@@ -94,13 +104,13 @@ impl Kernel {
     /// `__cluster_dims__` needs no such call. It needs the capability `clusters`.
     pub fn with_cluster(&self, size: impl Dims<u32>) -> Result<Self> {
         let [x, y, z] = size.xyz();
-        self.0.with_cluster(raw::Dim3 { x, y, z }).map(Keyed::new).map(Self).map_err(Error)
+        self.0.with_cluster(raw::Dim3 { x, y, z }).map(Self::new).map_err(Error)
     }
 
     /// The same kernel, whose launches run all of their blocks at once, so that those can meet at a grid barrier.
     /// It needs the capability `cooperative-launch`.
     pub fn cooperative(&self) -> Result<Self> {
-        self.0.cooperative().map(Keyed::new).map(Self).map_err(Error)
+        self.0.cooperative().map(Self::new).map_err(Error)
     }
 
     /// How many of its clusters the whole device can run at once, with blocks of this size.
@@ -190,6 +200,12 @@ pub trait Argument {
     fn to_word(&self) -> Option<Word> {
         None
     }
+
+    /// Its type, if it is a number.
+    #[doc(hidden)]
+    fn dtype(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 /// Passes a `#[repr(C)]` struct or an array by value.
@@ -213,6 +229,10 @@ impl<T: Element> Argument for T {
 
     fn to_word(&self) -> Option<Word> {
         Word::of_bytes(bytemuck::bytes_of(self))
+    }
+
+    fn dtype(&self) -> Option<&'static str> {
+        Some(T::DTYPE)
     }
 }
 
@@ -246,11 +266,21 @@ pub trait Arguments {
     fn with_words<R>(&self, _call: impl FnOnce(&[u64], &[u8]) -> R) -> Option<R> {
         None
     }
+
+    /// Which of them are floats, and which integers.
+    #[doc(hidden)]
+    fn scalars(&self) -> Scalars {
+        Scalars::default()
+    }
 }
 
 impl Arguments for &[&dyn Argument] {
     fn with_raw<R>(&self, call: impl FnOnce(&[raw::Argument<'_>]) -> R) -> R {
         call(&self.iter().map(|argument| argument.to_raw()).collect::<Vec<_>>())
+    }
+
+    fn scalars(&self) -> Scalars {
+        Scalars::of(self.iter().map(|argument| argument.dtype()))
     }
 }
 
@@ -275,6 +305,13 @@ macro_rules! tuples {
                 let ($first, $($rest,)*) = self;
                 let words = [$first.to_word()?, $($rest.to_word()?),*];
                 Some(call(&words.map(|word| word.bits), &words.map(|word| word.size)))
+            }
+
+            #[expect(non_snake_case, reason = "the names of the types serve for the values")]
+            #[inline]
+            fn scalars(&self) -> Scalars {
+                let ($first, $($rest,)*) = self;
+                Scalars::of([$first.dtype(), $($rest.dtype()),*])
             }
         }
         tuples!($($rest)*);

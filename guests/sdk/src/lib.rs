@@ -5,6 +5,7 @@
 
 #![warn(missing_docs)]
 
+mod batch;
 mod buffer;
 mod call;
 pub mod device;
@@ -21,11 +22,13 @@ mod managed;
 mod node_info;
 mod pool;
 mod rectangle;
+mod scalars;
 mod stream;
 mod tensor_map;
 #[doc(hidden)]
 pub mod testing;
 
+pub use batch::Buffers;
 pub use buffer::Buffer;
 pub use bytemuck::{self, Pod};
 pub use call::{Array, Call, IntoValue, log};

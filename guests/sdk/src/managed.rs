@@ -1,5 +1,5 @@
-use crate::wit::{managed as raw, memory};
-use crate::{Advice, Buffer, Error, Location, Result, Stream};
+use crate::wit::managed as raw;
+use crate::{Advice, Buffer, Buffers, Error, Location, Result, Stream};
 
 /// For managed memory. Each method works on all pages that the view touches.
 impl<T> Buffer<T> {
@@ -29,10 +29,6 @@ impl<T> Buffer<T> {
     }
 }
 
-fn views<'a, T: 'a>(buffers: impl IntoIterator<Item = &'a Buffer<T>>) -> Vec<&'a memory::Buffer> {
-    buffers.into_iter().map(|buffer| &*buffer.raw).collect()
-}
-
 /// For managed memory. A batch takes one location for all or one for each, and if any part of it is
 /// refused, nothing is queued.
 impl Stream {
@@ -41,13 +37,13 @@ impl Stream {
         self.0.prefetch(&buffer.raw, to).map_err(Error)
     }
 
-    /// Prefetches a batch.
-    pub fn prefetch_batch<'a, T: 'a>(
+    /// Prefetches a batch, as in `stream.prefetch_batch((&weights, &indices), &[Location::Device])`.
+    pub fn prefetch_batch<'a, T: ?Sized + 'a>(
         &self,
-        buffers: impl IntoIterator<Item = &'a Buffer<T>>,
+        buffers: impl Buffers<'a, T>,
         to: &[Location],
     ) -> Result {
-        self.0.prefetch_batch(&views(buffers), to).map_err(Error)
+        self.0.prefetch_batch(&buffers.handles(), to).map_err(Error)
     }
 
     /// Gives up the contents of the whole pages inside the view, so that they need not be moved.
@@ -56,11 +52,8 @@ impl Stream {
     }
 
     /// Discards a batch.
-    pub fn discard_batch<'a, T: 'a>(
-        &self,
-        buffers: impl IntoIterator<Item = &'a Buffer<T>>,
-    ) -> Result {
-        self.0.discard_batch(&views(buffers)).map_err(Error)
+    pub fn discard_batch<'a, T: ?Sized + 'a>(&self, buffers: impl Buffers<'a, T>) -> Result {
+        self.0.discard_batch(&buffers.handles()).map_err(Error)
     }
 
     /// Discards, then prefetches.
@@ -69,11 +62,11 @@ impl Stream {
     }
 
     /// Discards a batch, then prefetches it.
-    pub fn discard_prefetch_batch<'a, T: 'a>(
+    pub fn discard_prefetch_batch<'a, T: ?Sized + 'a>(
         &self,
-        buffers: impl IntoIterator<Item = &'a Buffer<T>>,
+        buffers: impl Buffers<'a, T>,
         to: &[Location],
     ) -> Result {
-        self.0.discard_prefetch_batch(&views(buffers), to).map_err(Error)
+        self.0.discard_prefetch_batch(&buffers.handles(), to).map_err(Error)
     }
 }

@@ -1,4 +1,3 @@
-use crate::keyed::Keyed;
 use crate::{
     Buffer, Error, Event, Geometry, Graph, Kernel, Location, Node, Rectangle, Result, wit,
 };
@@ -29,7 +28,7 @@ impl NodeInfo {
 
     /// A kernel node's kernel.
     pub fn kernel(&self) -> Result<Kernel> {
-        self.0.kernel().map(Keyed::new).map(Kernel).map_err(Error)
+        self.0.kernel().map(Kernel::new).map_err(Error)
     }
 
     /// A kernel node's size.

@@ -14,7 +14,7 @@ pub struct Rectangle {
 }
 
 impl Rectangle {
-    fn in_bytes<T>(self) -> Extent {
+    pub(crate) fn in_bytes<T>(self) -> Extent {
         Extent { width: byte_count::<T>(self.width), height: self.height }
     }
 }

@@ -3,7 +3,7 @@ use bytemuck::Pod;
 use crate::buffer::byte_count;
 use crate::keyed::Keyed;
 use crate::{
-    Arguments, Buffer, Error, Event, Geometry, Kernel, Node, Result, ensure, landing, wit,
+    Arguments, Buffer, Buffers, Error, Event, Geometry, Kernel, Node, Result, ensure, landing, wit,
 };
 
 /// The host takes at most 64 MiB a call; smaller pieces stay in the CPU's cache.
@@ -46,7 +46,8 @@ impl Stream {
         Buffer::new(self.0.alloc_device(byte_count::<T>(len)))
     }
 
-    /// Allocates device memory that is to be written before it is read. The sanitizer checks that it is.
+    /// Allocates device memory that is to be written before it is read. The sanitizer checks that it is, and on
+    /// a recording stream that each run of the graph does so.
     pub fn alloc_scratch<T: Pod>(&self, len: u64) -> Result<Buffer<T>> {
         Buffer::new(self.0.alloc_scratch(byte_count::<T>(len)))
     }
@@ -104,6 +105,16 @@ impl Stream {
         self.0.copy(&target.raw, &source.raw).map_err(Error)
     }
 
+    /// Copies each source to the target at its position, in no set order. No target may overlap a source or another
+    /// target. If any part is refused, nothing is queued.
+    pub fn copy_batch<'a, T: ?Sized>(
+        &self,
+        targets: impl Buffers<'a, T>,
+        sources: impl Buffers<'a, T>,
+    ) -> Result {
+        self.0.copy_batch(&targets.handles(), &sources.handles()).map_err(Error)
+    }
+
     /// Sets every element to a value of 1, 2, 4 or 8 bytes.
     pub fn fill<T: Pod>(&self, target: &Buffer<T>, value: T) -> Result {
         self.0.fill(&target.raw, bytemuck::bytes_of(&value)).map_err(Error)
@@ -111,6 +122,7 @@ impl Stream {
 
     /// Launches a kernel, as in `stream.launch(&saxpy, Geometry::covering(n, 256), (&y, &x, n))`.
     pub fn launch(&self, kernel: &Kernel, geometry: Geometry, arguments: impl Arguments) -> Result {
+        kernel.check_scalars(&arguments);
         let by_keys = |words: &[u64], sizes: &[u8]| {
             let (on, kernel) =
                 (self.0.key(wit::keys::of_stream), kernel.0.key(wit::keys::of_kernel));

@@ -11,7 +11,7 @@ use crate::{Buffer, Scope, Stream};
 impl Scope {
     pub fn allocate(&mut self, stream: &Stream, kind: Kind, size: u64) -> Result<Buffer> {
         if let (Target::Recording(recorder), Kind::Device) = (&stream.0, kind) {
-            return self.add_allocation_node(recorder, size);
+            return self.add_allocation_node(recorder, size, false);
         }
         let queue = stream.queue()?;
         match kind {
@@ -32,7 +32,9 @@ impl Scope {
 
     /// It is zeroed like any other, but the sanitizer reports a read of what nothing has written.
     pub fn allocate_scratch(&mut self, stream: &Stream, size: u64) -> Result<Buffer> {
-        stream.queue()?;
+        if let Target::Recording(recorder) = &stream.0 {
+            return self.add_allocation_node(recorder, size, true);
+        }
         let buffer = self.allocate(stream, Kind::Device, size)?;
         self.sanitizer().map_or(Ok(()), |sanitizer| sanitizer.add_scratch(&buffer)).map(|()| buffer)
     }

@@ -9,6 +9,15 @@ use crate::{Buffer, Scope, Size, Work};
 
 const MAX_BATCH: usize = 4096;
 
+pub(crate) fn check_batch_size(count: usize) -> Result<()> {
+    ensure!(
+        count <= MAX_BATCH,
+        InvalidArgument,
+        "{count} views pass the limit of {MAX_BATCH} a batch"
+    );
+    Ok(())
+}
+
 fn managed_view(buffer: &Buffer) -> Result<View> {
     let view = buffer.for_reading()?;
     let kind = buffer.kind_name();
@@ -36,11 +45,7 @@ impl Work {
         to: Option<&[Location]>,
     ) -> Result<Self> {
         let count = buffers.len();
-        ensure!(
-            count <= MAX_BATCH,
-            InvalidArgument,
-            "{count} views pass the limit of {MAX_BATCH} a batch"
-        );
+        check_batch_size(count)?;
         let locations = match to {
             None => Vec::new(),
             Some([only]) => vec![*only; count],

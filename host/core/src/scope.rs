@@ -16,7 +16,7 @@ use crate::queue::{QueueKey, Queues};
 use crate::watchdog::Leash;
 use crate::{
     Channel, Charge, Compiler, Kernel, Library, Log, LogSink, Meter, Offer, Policy, ProgressSink,
-    Quotas, Stream, Usage,
+    Quotas, Stream, Usage, WarningSink,
 };
 
 pub struct Scope {
@@ -31,6 +31,8 @@ pub struct Scope {
     pub offers: Arc<Vec<Arc<Offer>>>,
     /// What compiles a plugin's CUDA C++. Only a worker has that.
     pub compiler: Option<Compiler>,
+    /// Takes the warnings of a scope that has no observer.
+    pub on_warning: Option<WarningSink>,
     /// The offered kernels that the plugin has taken, by their positions, so that each keeps its id.
     pub(crate) offered: HashMap<usize, Kernel>,
     pub(crate) loans: Vec<Loan>,
@@ -79,6 +81,7 @@ impl Scope {
             prepares: false,
             offers: Arc::default(),
             compiler: None,
+            on_warning: None,
             offered: HashMap::new(),
             loans: Vec::new(),
             addresses: AddressMap::default(),

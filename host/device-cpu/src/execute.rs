@@ -68,16 +68,22 @@ fn run(op: &Op, shared: &Shared) -> Result<()> {
     }
     match op {
         Op::Launch(launch) => return crate::launch::run(launch.checked(), shared),
-        Op::Copy { target, source } => {
-            let (to, from) = (&CpuMemory::of(&target.view)?.ram, &CpuMemory::of(&source.view)?.ram);
-            for (row, at, size) in slices(target, shared) {
-                to.copy_from(start(target, row) + at, from, start(source, row) + at, size);
-            }
+        Op::Copy { target, source } => copy(target, source, shared)?,
+        Op::CopyBatch(copies) => {
+            copies.iter().try_for_each(|[target, source]| copy(target, source, shared))?
         }
         Op::Fill { target, pattern } => fill(target, pattern.bytes(), shared)?,
         Op::Migrate(migration) => migrate(migration, shared)?,
         Op::Conditional(conditional) => branch(conditional, shared)?,
         Op::Empty | Op::Record(_) | Op::Wait(_) => {}
+    }
+    Ok(())
+}
+
+fn copy(target: &Rows, source: &Rows, shared: &Shared) -> Result<()> {
+    let (to, from) = (&CpuMemory::of(&target.view)?.ram, &CpuMemory::of(&source.view)?.ram);
+    for (row, at, size) in slices(target, shared) {
+        to.copy_from(start(target, row) + at, from, start(source, row) + at, size);
     }
     Ok(())
 }

@@ -208,7 +208,7 @@ impl Command {
             Op::Fill { target, pattern } => Self::fill(gpu, target.into(), *pattern, place)?,
             Op::Record(event) => Self::Record(CudaEvent::raw_of(event.as_ref())?),
             Op::Wait(event) => Self::Wait(CudaEvent::raw_of(event.as_ref())?),
-            Op::Migrate(_) | Op::Conditional(_) => {
+            Op::CopyBatch(_) | Op::Migrate(_) | Op::Conditional(_) => {
                 return Err(error!(DeviceError, "the operation is not one command"));
             }
         })

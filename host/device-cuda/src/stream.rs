@@ -8,7 +8,8 @@ use bytes::Bytes;
 use cudarc::driver::sys::{self, CUstream};
 use parking_lot::Mutex;
 use warpcell_device::{
-    Event, Executable, Geometry, Kind, Memory, Op, Pattern, Result, Stream, View, Watch, downcast,
+    Event, Executable, Geometry, Kind, Memory, Op, Pattern, Result, Rows, Stream, View, Watch,
+    downcast,
 };
 
 use crate::command::{Area, Command, Place, copy_params, with_node_params};
@@ -18,7 +19,7 @@ use crate::gpu::{Current, Gpu};
 use crate::graph::CudaExecutable;
 use crate::launch::CudaLaunch;
 use crate::launch_options::{has_options, with_config};
-use crate::managed::Range;
+use crate::managed::{BATCH_VERSION, Range};
 use crate::memory::Allocation;
 use crate::staging::Staging;
 
@@ -81,6 +82,50 @@ impl Lane {
                 self.raw.0,
                 k.kernelParams,
                 k.extra
+            ))
+        }
+    }
+
+    /// The driver's batch call takes those that it would copy by itself, if it has that call.
+    fn copy_batch(self, copies: &[[Rows; 2]]) -> Result<()> {
+        let has_batches = self.gpu.info.driver_version >= BATCH_VERSION;
+        let (mut targets, mut sources, mut sizes) = (Vec::new(), Vec::new(), Vec::new());
+        for [target, source] in copies {
+            match Command::copy(self.gpu, target.into(), source.into(), Place::Stream)? {
+                Command::Copy { target, source } if has_batches => {
+                    targets.push(target.address);
+                    sources.push(source.address);
+                    sizes.push(target.width as usize);
+                }
+                alone => self.issue(&alone)?,
+            }
+        }
+        if sizes.is_empty() {
+            return Ok(());
+        }
+        let no_hint = sys::CUmemLocation {
+            type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_INVALID,
+            id: 0,
+        };
+        let mut attributes = sys::CUmemcpyAttributes {
+            srcAccessOrder: sys::CUmemcpySrcAccessOrder::CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
+            srcLocHint: no_hint,
+            dstLocHint: no_hint,
+            flags: 0,
+        };
+        let mut first_with_attributes = 0;
+        // SAFETY: the three lists are equally long, and the driver copies them. Core checked every range, and holds it
+        // until the copies are done.
+        unsafe {
+            call!(cuMemcpyBatchAsync_v2(
+                targets.as_mut_ptr(),
+                sources.as_mut_ptr(),
+                sizes.as_mut_ptr(),
+                sizes.len(),
+                &mut attributes,
+                &mut first_with_attributes,
+                1,
+                self.raw.0
             ))
         }
     }
@@ -251,6 +296,7 @@ impl Stream for CudaStream {
                     .iter()
                     .try_for_each(|(view, to)| Allocation::note_prefetch(view, *to))
             }
+            Op::CopyBatch(copies) => self.lane.copy_batch(copies),
             _ => self.lane.issue(&Command::new(gpu, op, Place::Stream)?),
         }
     }

@@ -70,6 +70,8 @@ pub enum Op {
         target: Rows,
         source: Rows,
     },
+    /// Copies of one row each, as a target and its source, in no set order. Never in a graph.
+    CopyBatch(Vec<[Rows; 2]>),
     Fill {
         target: Rows,
         pattern: Pattern,
@@ -95,6 +97,7 @@ impl Op {
                 let nodes = bodies.iter().flatten().map(|node| node.op.slots());
                 nodes.fold(2 + bodies.len() as u32, u32::saturating_add)
             }
+            Self::CopyBatch(copies) => copies.len() as u32,
             _ => 1,
         }
     }
@@ -116,6 +119,10 @@ impl Op {
                 starting.saturating_add(launch.time_without_polls())
             }
             Self::Copy { target, source } => of(&target.view).max(of(&source.view)),
+            Self::CopyBatch(copies) => copies
+                .iter()
+                .map(|[target, source]| of(&target.view).max(of(&source.view)))
+                .fold(0, u32::saturating_add),
             Self::Fill { target, .. } => of(&target.view),
             Self::Migrate(migration) => {
                 migration.prefetch.iter().map(|(view, _)| of(view)).fold(0, u32::saturating_add)
@@ -131,6 +138,6 @@ impl Op {
 
     /// Whether drivers have a graph node for it. Core cuts a graph at the others.
     pub fn fits_in_graph(&self) -> bool {
-        !matches!(self, Self::Migrate(_))
+        !matches!(self, Self::Migrate(_) | Self::CopyBatch(_))
     }
 }

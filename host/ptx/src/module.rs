@@ -1,6 +1,6 @@
 use crate::syntax::{self, Syntax};
 use crate::typed::{self, ClusterRule, Effort, Kernel};
-use crate::{Error, Space, Statics, Variable};
+use crate::{Error, Space, Statics, Type, Variable};
 
 /// A PTX module whose syntax is sound.
 #[derive(Debug)]
@@ -35,6 +35,8 @@ pub struct Param {
     pub offset: u32,
     pub size: u32,
     pub align: u32,
+    /// Its declared type, unless it is an array, as a struct is.
+    pub scalar: Option<Type>,
 }
 
 impl Module {

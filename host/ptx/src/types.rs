@@ -36,6 +36,10 @@ impl Type {
         matches!(self, Type::S4 | Type::S8 | Type::S16 | Type::S32 | Type::S64)
     }
 
+    pub fn is_integer(self) -> bool {
+        self.is_signed() || matches!(self, Type::U4 | Type::U8 | Type::U16 | Type::U32 | Type::U64)
+    }
+
     pub fn is_float(self) -> bool {
         use Type::*;
         matches!(

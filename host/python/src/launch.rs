@@ -65,6 +65,8 @@ impl MapRequest {
 
 pub enum Argument<'py> {
     Bytes(Bound<'py, PyBytes>),
+    /// A number, with its dtype.
+    Scalar(String, Vec<u8>),
     /// The size of a zeroed buffer.
     Scratch(u64),
     Loan(Loan),
@@ -79,6 +81,10 @@ impl<'py> FromPyObject<'_, 'py> for Argument<'py> {
         Ok(match given.cast::<PyBytes>() {
             Ok(bytes) => Self::Bytes(bytes.to_owned()),
             Err(_) if given.is_instance_of::<PyInt>() => Self::Scratch(given.extract()?),
+            Err(_) if given.len()? == 2 => {
+                let (dtype, bytes) = given.extract()?;
+                Self::Scalar(dtype, bytes)
+            }
             Err(_) if given.len()? == Loan::FIELDS => Self::Loan(given.extract()?),
             Err(_) => Self::Map(given.extract()?),
         })
@@ -89,13 +95,16 @@ impl Argument<'_> {
     pub fn loan(&self) -> Option<&Loan> {
         match self {
             Self::Loan(loan) | Self::Map(MapRequest { loan, .. }) => Some(loan),
-            Self::Bytes(_) | Self::Scratch(_) => None,
+            Self::Bytes(_) | Self::Scalar(..) | Self::Scratch(_) => None,
         }
     }
 
     pub fn add_to(&self, launch: Launch) -> Launch {
         match self {
             Self::Bytes(bytes) => launch.bytes(bytes.as_bytes()),
+            Self::Scalar(dtype, bytes) => {
+                launch.with(warpcell::Argument::value(dtype, bytes.clone()))
+            }
             Self::Scratch(bytes) => launch.output("scratch", DType::U8, &[*bytes]),
             Self::Loan(loan) => launch.with(loan.argument()),
             Self::Map(request) => launch.tensor_map(request.map(), request.loan.argument()),
@@ -110,6 +119,17 @@ impl Code {
         let launch = launch.repeat(repeat).cooperative(is_cooperative);
         cluster.into_iter().fold(launch, Launch::cluster)
     }
+}
+
+/// A dtype of the same kind as a scalar of NumPy's. A kernel's launch looks at no more, and asking for its own is slow.
+fn kind_of(scalar: &Bound<'_, PyAny>) -> PyResult<&'static str> {
+    static INTEGER: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static FLOAT: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let (py, class) = (scalar.py(), scalar.get_type());
+    if class.is_subclass(INTEGER.import(py, "numpy", "integer")?)? {
+        return Ok("i64");
+    }
+    Ok(if class.is_subclass(FLOAT.import(py, "numpy", "floating")?)? { "f64" } else { "bytes" })
 }
 
 /// Nothing unless each is a scalar of NumPy's, or a usual tensor of PyTorch's, which may be `writable`.
@@ -129,7 +149,7 @@ pub fn with_usual_arguments(
     for (number, given) in (1..).zip(arguments) {
         if given.get_type().is_subclass(scalar)? {
             let bytes = given.call_method0(intern!(py, "tobytes"))?;
-            launch = launch.bytes(bytes.extract()?);
+            launch = launch.with(warpcell::Argument::value(kind_of(&given)?, bytes.extract()?));
             continue;
         }
         let is_writable = given.get_type().is(writable);

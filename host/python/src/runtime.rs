@@ -19,6 +19,8 @@ use crate::plugin::{Plugin, Usage};
 use crate::tensor::Loan;
 use crate::torch::Torch;
 
+/// Warnings wait here only until the call that gave them returns.
+const MAX_KEPT_WARNINGS: usize = 64;
 const THREADS_OWN_STREAM: StreamHandle = StreamHandle(2);
 
 #[derive(FromPyObject)]
@@ -75,7 +77,7 @@ pub struct Runtime {
     pub gpu: Option<i32>,
     #[pyo3(get)]
     pub is_sanitized: bool,
-    /// The sanitizer's, until they are taken.
+    /// The warnings of its work, until they are taken.
     warnings: Arc<Mutex<Vec<String>>>,
 }
 
@@ -130,9 +132,15 @@ impl Runtime {
                 warpcell::Runtime::with_budget,
             );
             let warnings = Arc::new(Mutex::new(Vec::new()));
+            let kept = Arc::clone(&warnings);
+            runtime = runtime.on_warning(move |warning| {
+                let mut kept = kept.lock();
+                if kept.len() < MAX_KEPT_WARNINGS {
+                    kept.push(warning.to_owned());
+                }
+            });
             if is_sanitized {
-                let kept = warnings.clone();
-                runtime = runtime.sanitized(move |warning| kept.lock().push(warning.to_owned()))?;
+                runtime = runtime.sanitized()?;
             }
             let gpu = runtime.device().name().strip_prefix("cuda:").and_then(|it| it.parse().ok());
             let (stream, launcher) =

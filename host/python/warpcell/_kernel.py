@@ -18,8 +18,8 @@ Dimensions = int | Sequence[int]
 Three = tuple[int, int, int]
 Sizes = tuple[Three, Three, int, Three | None, bool]
 """The grid, the block, the shared bytes, the cluster, and whether the launch is cooperative."""
-Argument: TypeAlias = MapRequest | _arrays.Loan | bytes | int
-"""A number is the size of a zeroed buffer."""
+Argument: TypeAlias = MapRequest | _arrays.Loan | tuple[str, bytes] | bytes | int
+"""A pair is a scalar with its dtype. A number is the size of a zeroed buffer."""
 NULL = bytes(8)
 
 
@@ -100,7 +100,7 @@ def lay_out_plain(runtime: _native.Runtime, arguments: Sequence[object]) -> list
 
 def _lay_out(runtime: _native.Runtime, name: str, given: object) -> Argument:
     if isinstance(given, np.generic):
-        return given.tobytes()
+        return _arrays.dtype_name(given.dtype) or "bytes", given.tobytes()
     if isinstance(given, TensorMap):
         return given._request(name, _lend_repacked(runtime, name, given.array))
     if given is None:

@@ -32,7 +32,7 @@ def controls_of(
 
 
 def pass_on_warnings(runtime: _native.Runtime) -> None:
-    """Those of the sanitizer."""
+    """Gives Python the warnings of the runtime's work, such as the sanitizer's."""
     for warning in runtime.take_warnings():
         warnings.warn(printable(warning), stacklevel=_arrays.outer_stack_level())
 
@@ -153,8 +153,7 @@ class _Callable:
         try:
             reply = self._call(request, controls_of(timeout, cancel, self._observer))
         finally:
-            if self._runtime.is_sanitized:
-                pass_on_warnings(self._runtime)
+            pass_on_warnings(self._runtime)
         for name in reply["unread"] if request.argv is None else ():
             warnings.warn(f"the plugin never read `{name}`", stacklevel=3)
         fields = {

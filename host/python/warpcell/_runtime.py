@@ -168,8 +168,7 @@ class Runtime:
                 reply = native.launch(kernel._code, sizes, repeat, laid_out, controls)
                 _stand_in.copy_back(stand_ins)
         finally:
-            if native.is_sanitized:
-                pass_on_warnings(native)
+            pass_on_warnings(native)
         time, usage, log = reply
         return made_of(Launched, {"kernel_time": time, "usage": made_of(Usage, usage), "log": log})
 

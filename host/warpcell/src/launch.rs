@@ -158,6 +158,12 @@ impl Launch {
                 vacant.insert(scope.kernel(&module, &self.kernel)?)
             }
         };
+        for (position, source) in self.sources.iter().enumerate() {
+            source
+                .scalar_kind()
+                .into_iter()
+                .for_each(|kind| scope.check_scalar(kernel, position, kind));
+        }
         self.controls.stream.iter().try_for_each(|stream| stream.fork(scope))?;
         let mut loans = Loans::default();
         // Each source is let go once the device has it, since an input can be large.

@@ -25,8 +25,10 @@ pub struct Runtime {
     pub(crate) library: Arc<Library>,
     offers: Arc<Vec<Arc<warpcell_core::Offer>>>,
     pub(crate) compiler: Option<Compiler>,
-    /// Set if every instance runs under the sanitizer.
-    sanitizer_warnings: Option<WarningSink>,
+    /// Whether every instance runs under the sanitizer.
+    sanitizes: bool,
+    /// Takes the warnings of work that no harness watches.
+    on_warning: Option<WarningSink>,
 }
 
 impl Runtime {
@@ -39,7 +41,8 @@ impl Runtime {
             library: Arc::default(),
             offers: Arc::default(),
             compiler: None,
-            sanitizer_warnings: None,
+            sanitizes: false,
+            on_warning: None,
         })
     }
 
@@ -49,11 +52,17 @@ impl Runtime {
         Self { device_memory: Meter::bytes("Runtime::with_budget", bytes), ..self }
     }
 
-    /// Has all its instances run under the [sanitizer](crate::Harness::sanitize), whose warnings go to the sink.
+    /// Has all its instances run under the [sanitizer](crate::Harness::sanitize).
     #[doc(hidden)]
-    pub fn sanitized(self, sink: impl Fn(&str) + Send + Sync + 'static) -> Result<Self> {
+    pub fn sanitized(self) -> Result<Self> {
         SANITIZING.check(&*self.device.0)?;
-        Ok(Self { sanitizer_warnings: Some(Arc::new(sink)), ..self })
+        Ok(Self { sanitizes: true, ..self })
+    }
+
+    /// Takes the warnings that a [harness](crate::Observed::warnings) would have, of work that has none.
+    #[doc(hidden)]
+    pub fn on_warning(self, sink: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_warning: Some(Arc::new(sink)), ..self }
     }
 
     /// Offers a kernel to plugins that are loaded from here on, in place of any other of that name.
@@ -134,8 +143,10 @@ impl Runtime {
             self.library.clone(),
         )?;
         (scope.offers, scope.compiler) = (self.offers.clone(), self.compiler.clone());
-        if let Some(sink) = &self.sanitizer_warnings {
-            scope.observe(SANITIZING, Arc::new(Journal::warning_to(sink.clone()).into()))?;
+        scope.on_warning = self.on_warning.clone();
+        if self.sanitizes {
+            let journal = Journal::warning_to(self.on_warning.clone());
+            scope.observe(SANITIZING, Arc::new(journal.into()))?;
         }
         Ok(scope)
     }

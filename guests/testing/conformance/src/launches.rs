@@ -93,3 +93,14 @@ pub fn module_variables_start_fresh(_: &Call) -> Result {
     }
     Ok(())
 }
+
+/// Its caller gets a warning too.
+pub fn swapped_scalars_arrive_as_their_bits(_: &Call) -> Result {
+    let (stream, add) = (Stream::main()?, kernel("add")?);
+    let word = stream.alloc::<u32>(1)?;
+    for _ in 0..2 {
+        stream.launch(&add, single(), (&word, 1.0_f32, 1_u32))?;
+    }
+    assert_eq!(stream.download(&word)?, [2 * 1.0_f32.to_bits()]);
+    Ok(())
+}

@@ -2,7 +2,9 @@
 //! on every device.
 
 mod addresses;
+mod batches;
 mod conditionals;
+mod editing;
 mod graphs;
 mod keys;
 mod kinds;
@@ -17,7 +19,9 @@ mod updates;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use addresses::*;
+use batches::*;
 use conditionals::*;
+use editing::*;
 use graphs::*;
 use keys::*;
 use kinds::*;
@@ -73,6 +77,14 @@ entries!(
     an_update_does_not_reach_queued_runs,
     an_update_may_change_sizes_and_kinds,
     an_update_repeats_the_checks_on_lifetimes,
+    copy_and_fill_nodes_can_be_changed,
+    a_child_node_can_be_changed,
+    event_nodes_can_be_changed,
+    nodes_and_edges_can_be_removed,
+    a_removal_cannot_let_two_allocations_share_memory,
+    a_batch_copies_between_all_kinds,
+    a_bad_batch_copies_nothing,
+    a_batch_takes_buffers_of_mixed_types,
     an_event_knows_its_flags,
     a_kernel_knows_its_module_and_limits,
     priorities_are_clamped,
@@ -94,6 +106,7 @@ entries!(
     a_variable_is_shared_with_its_kernels,
     kernels_print,
     a_kernel_with_many_registers_takes_a_full_block,
+    swapped_scalars_arrive_as_their_bits,
     echo,
 );
 

@@ -76,6 +76,7 @@ twins! {
         graph_lacks_an_edge,
         graph_beside_a_stream,
         scratch_half_written,
+        graph_scratch_half_written,
         read_after_a_discard,
         write_to_a_read_only_view,
         use_after_free,

@@ -113,6 +113,19 @@ pub fn scratch_half_written(mended: bool) -> Result {
     ensure_all(main.download(&b)?, 2)
 }
 
+pub fn graph_scratch_half_written(mended: bool) -> Result {
+    let (main, _, a, b) = setting()?;
+    let graph = Graph::from_fn(|on| {
+        let scratch = on.alloc_scratch(COUNT)?.labelled("scratch");
+        add_one(on, &scratch, &a, if mended { COUNT } else { COUNT / 2 })?;
+        add_one(on, &b, &scratch, COUNT)?;
+        on.free(&scratch)
+    })?;
+    let executable = graph.instantiate()?;
+    (0..2).try_for_each(|_| executable.launch(&main))?;
+    ensure_all(main.download(&b)?, 2)
+}
+
 pub fn read_after_a_discard(mended: bool) -> Result {
     device::require("discard")?;
     let (main, _, a, _) = setting()?;

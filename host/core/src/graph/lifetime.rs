@@ -48,14 +48,43 @@ pub(super) fn check_spans(flat: &Flat, watch: &Watch) -> Result<Vec<Span>> {
             }
         }
     }
+    let mut last_in_block: HashMap<usize, &Span> = HashMap::new();
     for (span, uses) in &spans {
         watch.check()?;
         span.check_edges(&flat.nodes, uses)?;
+        if let Some((life, alloc)) = span.buffer.graph_life().zip(span.alloc)
+            && let Some(earlier) = last_in_block.insert(life.backing_id(), span)
+        {
+            earlier.check_freed_before(&flat.nodes, alloc)?;
+        }
     }
     Ok(spans.into_iter().map(|(span, _)| span).collect())
 }
 
+/// For each node from `first` to `last`, whether it is the first or follows that.
+fn followers(nodes: &[DeviceNode], first: usize, last: usize) -> Vec<bool> {
+    let mut follows = vec![true];
+    for node in &nodes[first + 1..=last] {
+        let follows_first =
+            |at: &u32| (*at as usize).checked_sub(first).is_some_and(|at| follows[at]);
+        follows.push(node.after.iter().any(follows_first));
+    }
+    follows
+}
+
 impl Span {
+    /// For the allocation that takes this one's block next. That held when its node was made, but edges can be removed.
+    fn check_freed_before(&self, nodes: &[DeviceNode], (last, alloc): Place) -> Result<()> {
+        let free = self.free.filter(|(first, _)| *first < last);
+        ensure!(
+            free.is_some_and(|(first, _)| followers(nodes, first, last)[last - first]),
+            StaleHandle,
+            "node {alloc} allocates the memory of {} again, and no longer follows a node that frees it",
+            self.buffer
+        );
+        Ok(())
+    }
+
     /// `uses` is in the order of the list. Only the stretch of nodes that the life covers is read.
     fn check_edges(&self, nodes: &[DeviceNode], uses: &[Place]) -> Result<()> {
         let buffer = &self.buffer;
@@ -65,12 +94,7 @@ impl Span {
                 .chain(&self.free)
                 .map(|(position, _)| *position)
                 .fold(first, usize::max);
-            let mut follows = vec![true];
-            for node in &nodes[first + 1..=last] {
-                let follows_alloc =
-                    |at: &u32| (*at as usize).checked_sub(first).is_some_and(|at| follows[at]);
-                follows.push(node.after.iter().any(follows_alloc));
-            }
+            let follows = followers(nodes, first, last);
             for (position, node) in uses.iter().chain(&self.free) {
                 let is_ordered = position.checked_sub(first).is_some_and(|at| follows[at]);
                 ensure!(

@@ -44,6 +44,8 @@ pub(super) struct Occupant {
 pub(crate) struct GraphLife {
     backing: Arc<Backing>,
     pub(super) node: NodeId,
+    /// Whether the sanitizer takes each run's zeros for unwritten.
+    pub is_scratch: bool,
     absence: Mutex<Absence>,
 }
 
@@ -58,6 +60,11 @@ enum Absence {
 impl GraphLife {
     pub fn block(&self) -> Arc<Block> {
         self.backing.in_use.block.clone()
+    }
+
+    /// Equal for the allocations that take one block in turn.
+    pub(super) fn backing_id(&self) -> usize {
+        Arc::as_ptr(&self.backing).addr()
     }
 
     pub(super) fn occupant(&self) -> Option<Occupant> {
@@ -110,6 +117,16 @@ pub(super) struct Spares {
 }
 
 impl Spares {
+    /// For a node that leaves the graph.
+    pub(super) fn forget(&mut self, position: u32, node: NodeId) {
+        self.freed.retain(|_, free| *free != node);
+        self.blocks.retain(|(free, _)| *free != position);
+        self.blocks
+            .iter_mut()
+            .filter(|(free, _)| *free > position)
+            .for_each(|(free, _)| *free -= 1);
+    }
+
     /// The place in `blocks` of one that fits, and is sure to be free after `after`.
     fn find(&self, nodes: &[Node], after: &[u32], size: u64) -> Option<usize> {
         let oldest = self.blocks.front()?.0;
@@ -129,10 +146,15 @@ impl Spares {
 }
 
 impl Scope {
-    pub(crate) fn add_allocation_node(&mut self, recorder: &Recorder, size: u64) -> Result<Buffer> {
+    pub(crate) fn add_allocation_node(
+        &mut self,
+        recorder: &Recorder,
+        size: u64,
+        is_scratch: bool,
+    ) -> Result<Buffer> {
         let spare = {
             let (cursor, content) = (recorder.cursor.lock(), recorder.graph.0.content.lock());
-            let place = content.spares.find(&content.nodes, &cursor.after, size);
+            let place = content.spares.find(&content.nodes, &content.edges_after(&cursor)?, size);
             place.map(|place| (place, content.spares.blocks[place].1.clone()))
         };
         let backing = match &spare {
@@ -144,7 +166,7 @@ impl Scope {
             }
         };
         let (id, node) = (self.new_id(), self.new_id());
-        let life = GraphLife { backing, node, absence: Mutex::new(Absence::NeverRan) };
+        let life = GraphLife { backing, node, is_scratch, absence: Mutex::new(Absence::NeverRan) };
         let buffer = Buffer::new(id, Kind::Device, size, Life::Graph(life));
         let whole_words = size.max(1).next_multiple_of(8);
         let target = Rows::whole(View { size: whole_words, ..buffer.for_writing()? });

@@ -1,6 +1,7 @@
 //! The host's own graphs. A driver's stream capture is never used: one wrong call spoils it.
 
 mod dot;
+mod editing;
 mod executable;
 mod flatten;
 mod lifetime;
@@ -28,7 +29,7 @@ pub use self::node_info::{NodeInfo, Operand};
 pub(crate) use self::tally::Passes;
 use crate::stream::Target;
 use crate::work::Subject;
-use crate::{Charge, Scope, Stream, Work};
+use crate::{Charge, Event, Scope, Stream, Work};
 
 pub type NodeId = u64;
 
@@ -48,7 +49,7 @@ impl Node {
     /// What it counts as against `limits.nodes`, with the graphs inside it.
     fn cost(&self) -> u64 {
         let inner = self.work.bodies().iter().map(|body| body.cost + 1);
-        cost(self.work.footprint(), &self.after) + inner.sum::<u64>()
+        cost(self.work.footprint(), self.after.len()) + inner.sum::<u64>()
     }
 
     /// Visits this node and those inside it.
@@ -59,8 +60,13 @@ impl Node {
 }
 
 /// One, and one more for each 4 KiB of parameters and edges.
-fn cost(footprint: usize, edges: &Edges) -> u64 {
-    1 + (footprint + edges.len() * 64) as u64 / 4096
+fn cost(footprint: usize, edges: usize) -> u64 {
+    1 + (footprint + edges * 64) as u64 / 4096
+}
+
+fn check_event(event: &Event) -> Result<()> {
+    ensure!(!event.flags().ipc, InvalidArgument, "a graph cannot hold an IPC event");
+    Ok(())
 }
 
 fn find(nodes: &[Node], id: NodeId) -> Option<usize> {
@@ -79,6 +85,7 @@ struct Shared {
 struct Content {
     /// In the order of their making, so ids rise and every edge points back.
     nodes: Vec<Node>,
+    /// One for each node.
     charges: Vec<Charge>,
     /// For each event, the latest node that records it.
     records: HashMap<u64, u32>,
@@ -93,6 +100,16 @@ impl Content {
         }
         self.nodes.push(node);
         position
+    }
+
+    /// The edges of the node that a recording stream makes next.
+    fn edges_after(&self, cursor: &Cursor) -> Result<Edges> {
+        let position = |id: &NodeId| {
+            let removed =
+                || error!(InvalidArgument, "the stream follows node {id}, which has been removed");
+            find(&self.nodes, *id).map(|position| position as u32).ok_or_else(removed)
+        };
+        cursor.after.iter().map(position).collect()
     }
 }
 
@@ -131,8 +148,8 @@ pub(crate) struct Recorder {
 }
 
 struct Cursor {
-    /// What the next node follows.
-    after: Edges,
+    /// The nodes that the next one follows, sorted. Their positions would change when a node is removed.
+    after: SmallVec<[NodeId; 2]>,
     last_node: Option<NodeId>,
 }
 
@@ -154,12 +171,12 @@ impl Scope {
             QuotaExceeded,
             "{count} nodes pass the limit of {most} (`limits.nodes`)"
         );
-        let mut after =
-            after.iter().map(|node| graph.position(*node)).collect::<Result<Edges>>()?;
+        after.iter().try_for_each(|node| graph.position(*node).map(drop))?;
+        let mut after = SmallVec::from_slice(after);
         after.sort_unstable();
         after.dedup();
         after.shrink_to_fit();
-        let _charge = self.charge(|quotas| &quotas.nodes, cost(0, &after) - 1)?;
+        let _charge = self.charge(|quotas| &quotas.nodes, cost(0, after.len()) - 1)?;
         let cursor = Mutex::new(Cursor { after, last_node: None });
         let recorder = Recorder { id: self.new_id(), graph: graph.clone(), cursor, _charge };
         Ok(Stream(Target::Recording(Arc::new(recorder))))
@@ -182,11 +199,11 @@ impl Scope {
         mut work: Work,
     ) -> Result<u32> {
         if let Subject::Record(event) | Subject::Wait(event) = &work.subject {
-            ensure!(!event.flags().ipc, InvalidArgument, "a graph cannot hold an IPC event");
+            check_event(event)?;
         }
         let mut cursor = recorder.cursor.lock();
         let mut content = recorder.graph.0.content.lock();
-        let mut after = cursor.after.clone();
+        let mut after = content.edges_after(&cursor)?;
         // A wait for an event of this same graph is an edge, so forks and joins need no other API.
         if let Subject::Wait(event) = &work.subject
             && let Some(record) = content.records.get(&event.id())
@@ -199,7 +216,7 @@ impl Scope {
         let node = Node { id, work: Arc::new(work), after, is_enabled: true };
         content.charges.push(self.charge(|quotas| &quotas.nodes, node.cost())?);
         let position = content.push(node);
-        *cursor = Cursor { after: smallvec![position], last_node: Some(id) };
+        *cursor = Cursor { after: smallvec![id], last_node: Some(id) };
         Ok(position)
     }
 }

@@ -124,11 +124,10 @@ impl Scope {
     pub fn copy_of_body(&mut self, info: &NodeInfo, index: u32) -> Result<Graph> {
         let body = info.work.bodies().get(index as usize);
         let body = body.ok_or_else(|| info.lacks(format_args!("body at index {index}")))?;
-        let charge = self.charge(|quotas| &quotas.nodes, body.cost)?;
         let graph = self.create_graph();
         let mut content = graph.0.content.lock();
-        content.charges.push(charge);
         for node in &body.nodes {
+            content.charges.push(self.charge(|quotas| &quotas.nodes, node.cost())?);
             content.push(node.clone());
         }
         drop(content);

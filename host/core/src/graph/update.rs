@@ -4,27 +4,51 @@
 use std::mem;
 use std::sync::Arc;
 
-use warpcell_device::{Op, Result, ensure, error};
+use warpcell_device::{Error, Op, Result, ensure, error};
 
 use super::executable::State;
 use super::flatten::lower;
 use super::plan::{MAX_PIECE_WEIGHT, Plan};
-use super::{Body, Node, NodeId, find};
+use super::{Body, Node, NodeId, check_event, find};
 use crate::queue::Held;
 use crate::work::Subject;
-use crate::{Executable, Graph, Scope, Work};
+use crate::{Event, Executable, Graph, Scope, Work};
 
 impl Scope {
-    pub fn set_launch(&mut self, executable: &Executable, id: NodeId, launch: Work) -> Result<()> {
-        let work = Arc::new(launch);
+    /// Gives a kernel, copy or fill node other work of its kind.
+    pub fn set_work(&mut self, executable: &Executable, id: NodeId, work: Work) -> Result<()> {
+        let work = Arc::new(work);
+        self.change_node(executable, id, &|node| match node.work.kind() == work.kind() {
+            true => Ok(Node { work: work.clone(), ..node.clone() }),
+            false => Err(wrong_kind(node, work.kind())),
+        })
+    }
+
+    pub fn set_child(&mut self, executable: &Executable, id: NodeId, child: &Graph) -> Result<()> {
+        let nodes = child.nodes();
+        self.change_node(executable, id, &|node| match &node.work.subject {
+            Subject::Child(body) => {
+                Ok(with_bodies(node, vec![Body::new(adopt(&body.nodes, &nodes)?)]))
+            }
+            _ => Err(wrong_kind(node, "child")),
+        })
+    }
+
+    pub fn set_event(&mut self, executable: &Executable, id: NodeId, event: &Event) -> Result<()> {
+        check_event(event)?;
         self.change_node(executable, id, &|node| {
-            let kind = node.work.kind();
-            ensure!(
-                kind == work.kind(),
-                InvalidArgument,
-                "node {id} is of kind `{kind}`, not a kernel"
-            );
-            Ok(Node { work: work.clone(), ..node.clone() })
+            let work = match (&node.work.subject, &node.work.op) {
+                (Subject::Record(_), _) => Work::record(event),
+                (Subject::Wait(_), Op::Wait(_)) => Work::wait(event),
+                (Subject::Wait(_), _) => {
+                    return Err(error!(
+                        InvalidArgument,
+                        "node {id} waits for a record of its own graph, so it is an edge"
+                    ));
+                }
+                _ => return Err(wrong_kind(node, "record or a wait")),
+            };
+            Ok(Node { work: Arc::new(work), ..node.clone() })
         })
     }
 
@@ -89,7 +113,13 @@ impl Scope {
         let time = (piece.unstoppable_time - old_op.unstoppable_time())
             .saturating_add(op.unstoppable_time());
         let is_simple =
-            node.work.buffers.iter().chain(&old.work.buffers).all(|it| it.graph_life().is_none())
+            matches!(node.work.subject, Subject::Kernel(_) | Subject::Copy(_) | Subject::Fill(..))
+                && node
+                    .work
+                    .buffers
+                    .iter()
+                    .chain(&old.work.buffers)
+                    .all(|it| it.graph_life().is_none())
                 && node.cost() <= old.cost()
                 && module_of(Some(&node)) == module_of(Some(old))
                 && op.fits_in_graph()
@@ -151,6 +181,10 @@ impl Scope {
         self.queues.hold_until(state.last_run, Held::Shared(Arc::new(old)));
         Ok(())
     }
+}
+
+fn wrong_kind(node: &Node, wanted: &str) -> Error {
+    error!(InvalidArgument, "node {} is of kind `{}`, not a {wanted}", node.id, node.work.kind())
 }
 
 /// A driver's graph remembers a node's first kernel, whose module must stay loaded. So a node that

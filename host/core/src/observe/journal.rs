@@ -119,7 +119,7 @@ pub struct Journal {
     memory: BTreeMap<&'static str, [u64; 2]>,
     pub samples: Vec<MemorySample>,
     pub warnings: Vec<String>,
-    /// Those of the doubts that have been warned of.
+    /// The topics that have been warned of, so that none is twice.
     topics: Vec<String>,
     /// Takes each warning at once, but for those of leftovers, which an instance that lives on may still use.
     on_warning: Option<WarningSink>,
@@ -150,15 +150,15 @@ impl Journal {
         self.memory.iter().map(|(pool, [_, peak])| (*pool, *peak)).collect()
     }
 
-    pub fn warning_to(sink: WarningSink) -> Self {
-        Self { on_warning: Some(sink), ..Self::default() }
+    pub fn warning_to(on_warning: Option<WarningSink>) -> Self {
+        Self { on_warning, ..Self::default() }
     }
 
     pub(super) fn note_doubt(&mut self, Doubt { topic, message }: Doubt) {
         const MAX_DOUBTS: usize = 32;
         match self.topics.len() {
             _ if self.topics.contains(&topic) => {}
-            MAX_DOUBTS => self.warn("the sanitizer has more warnings than these".into()),
+            MAX_DOUBTS => self.warn("there are more warnings than these".into()),
             _ => {
                 self.topics.push(topic);
                 self.warn(message);

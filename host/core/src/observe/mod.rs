@@ -12,7 +12,7 @@ mod stopwatch;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use warpcell_device::{Access, Device, Examination, Kind, Op, Result, View, ensure};
+use warpcell_device::{Access, Device, Doubt, Examination, Kind, Op, Result, View, ensure};
 
 pub(crate) use self::clock::Clock;
 pub use self::journal::{BufferPages, Journal, KINDS, MemorySample, Operation, WarningSink};
@@ -171,6 +171,14 @@ impl Scope {
         }
     }
 
+    /// Tells the journal, if there is one, and else whoever takes the scope's warnings.
+    pub(crate) fn warn(&self, doubt: Doubt) {
+        match &self.observer {
+            Some(observer) => observer.journal.lock().note_doubt(doubt),
+            None => self.on_warning.iter().for_each(|sink| sink(&doubt.message)),
+        }
+    }
+
     /// Warns of all that the plugin has kept.
     pub fn note_leftovers(&self) {
         if let Some(observer) = &self.observer {
@@ -229,9 +237,7 @@ impl Scope {
             self.sanitize(|sanitizer| sanitizer.step(Actor::of(queue, step), step, touches))?;
             doubts.extend(self.sanitizer().and_then(|sanitizer| sanitizer.doubt.take()));
         }
-        if let Some(observer) = &self.observer {
-            doubts.into_iter().for_each(|doubt| observer.journal.lock().note_doubt(doubt));
-        }
+        doubts.into_iter().for_each(|doubt| self.warn(doubt));
         Ok(point)
     }
 

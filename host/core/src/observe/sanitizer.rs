@@ -101,7 +101,7 @@ pub(crate) struct Sanitizer {
     unwritten: HashMap<u64, (Weak<Label>, RangeMap<u64, Unwritten>)>,
     /// It is reported once no write can come that races with it.
     unwritten_read: Option<(Stamp, Error)>,
-    /// Of the operation in hand, until it is taken.
+    /// What the operation in hand should be warned of, until the observer takes that.
     pub(super) doubt: Option<Doubt>,
     ranges: isize,
     has_forgotten: bool,
@@ -187,7 +187,8 @@ impl Sanitizer {
         };
         match (&work.subject, op) {
             (Subject::Record(event), _) => self.save(event.id()),
-            (Subject::Wait(event), _) => self.follow(event.id()),
+            // A wait that has become an edge orders nothing once that edge is removed.
+            (Subject::Wait(event), Op::Wait(_)) => self.follow(event.id()),
             (_, Op::Launch(launch)) => {
                 let bytes = touches.iter().map(|touch| Bytes {
                     label: &launch.checked().view(touch.grant).label,
@@ -209,7 +210,12 @@ impl Sanitizer {
                 )?;
             }
             (_, Op::Fill { target, .. }) => {
-                self.access(&actor, Bytes::rows(target, Access::WRITE))?
+                self.access(&actor, Bytes::rows(target, Access::WRITE))?;
+                if let (Subject::Alloc, [buffer]) = (&work.subject, &work.buffers[..])
+                    && buffer.graph_life().is_some_and(|life| life.is_scratch)
+                {
+                    self.add_scratch(buffer)?;
+                }
             }
             (_, Op::Conditional(conditional)) => {
                 self.access(&actor, one(&conditional.value, Access::READ))?

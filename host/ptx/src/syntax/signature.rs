@@ -67,6 +67,7 @@ fn lay_out_params(kernel: &Function) -> Result<(Vec<Param>, u32), Error> {
             offset: (end - param.size) as u32,
             size: param.size as u32,
             align: param.align,
+            scalar: param.element.filter(|element| u64::from(element.bytes()) == param.size),
         });
     }
     Ok((params, end as u32))

@@ -1,6 +1,6 @@
 //! The arguments of a kernel or of a host function, and how their arrays come to be on the device.
 
-use warpcell_core::{Scope, Work, quoted};
+use warpcell_core::{ScalarKind, Scope, Work, quoted};
 use warpcell_device::{Kind, Result};
 
 use super::loans::Loans;
@@ -15,7 +15,7 @@ pub struct Argument(pub(crate) Source);
 
 #[derive(Clone, Debug)]
 pub(crate) enum Source {
-    /// `kind` is one of those that `wit/process.wit` lists. A kernel never learns it.
+    /// `kind` is one of those that `wit/process.wit` lists.
     Value {
         kind: String,
         bytes: Vec<u8>,
@@ -96,6 +96,17 @@ impl Source {
                 format!("inout {name}")
             }
             Self::Out(name, ..) => format!("out {name}"),
+        }
+    }
+
+    pub fn scalar_kind(&self) -> Option<ScalarKind> {
+        let Self::Value { kind, .. } = self else { return None };
+        match kind.as_str() {
+            "f16" | "bf16" | "f32" | "f64" => Some(ScalarKind::Float),
+            "i8" | "i16" | "i32" | "i64" | "u8" | "u16" | "u32" | "u64" => {
+                Some(ScalarKind::Integer)
+            }
+            _ => None,
         }
     }
 

@@ -1,9 +1,24 @@
-use warpcell_core::{Buffer, Executable, Graph, Kernel, NodeId, NodeInfo, Stream, Work};
-use warpcell_device::Branching;
+use warpcell_core::{
+    Buffer, Event, Executable, Graph, Kernel, Layout, NodeId, NodeInfo, Stream, Work,
+};
+use warpcell_device::{Branching, Result};
 
-use super::{Handle, Host, Plain, Reply, kernels, wit};
+use super::wit::streams::Extent;
+use super::{Handle, Handles, Host, Plain, Reply, kernels, wit};
 
 impl Host {
+    fn set_work(
+        &mut self,
+        name: &str,
+        executable: Handle<Executable>,
+        node: NodeId,
+        make: impl FnOnce(&Handles) -> Result<Work>,
+    ) -> Reply<()> {
+        self.reply(name, |scope, handles| {
+            scope.set_work(handles.get(&executable)?, node, make(handles)?)
+        })
+    }
+
     fn add_conditional(
         &mut self,
         name: &str,
@@ -89,6 +104,22 @@ impl wit::graphs::HostGraph for Host {
         Ok(self.handles.get(&this)?.edges())
     }
 
+    fn remove_node(&mut self, this: Handle<Graph>, node: NodeId) -> Reply<()> {
+        self.reply("graph.remove-node", |_, handles| handles.get(&this)?.remove_node(node))
+    }
+
+    fn remove_edge(&mut self, this: Handle<Graph>, earlier: NodeId, later: NodeId) -> Reply<()> {
+        self.reply("graph.remove-edge", |_, handles| {
+            handles.get(&this)?.remove_edge(earlier, later)
+        })
+    }
+
+    fn add_edge(&mut self, this: Handle<Graph>, earlier: NodeId, later: NodeId) -> Reply<()> {
+        self.reply("graph.add-edge", |scope, handles| {
+            scope.add_edge(handles.get(&this)?, earlier, later)
+        })
+    }
+
     fn node_info(&mut self, this: Handle<Graph>, node: NodeId) -> Reply<Handle<NodeInfo>> {
         self.create("graph.node-info", |scope, handles| scope.node_info(handles.get(&this)?, node))
     }
@@ -130,7 +161,84 @@ impl wit::graphs::HostExecutable for Host {
             let launch = kernels::with_arguments(handles, &arguments, |arguments| {
                 Work::launch(scope, handles.get(&kernel)?, geometry.into(), arguments)
             })?;
-            scope.set_launch(handles.get(&this)?, node, launch)
+            scope.set_work(handles.get(&this)?, node, launch)
+        })
+    }
+
+    fn set_copy(
+        &mut self,
+        this: Handle<Executable>,
+        node: NodeId,
+        target: Handle<Buffer>,
+        source: Handle<Buffer>,
+    ) -> Reply<()> {
+        self.set_work("executable.set-copy", this, node, |handles| {
+            Work::copy(handles.get(&target)?, handles.get(&source)?)
+        })
+    }
+
+    fn set_copy2d(
+        &mut self,
+        this: Handle<Executable>,
+        node: NodeId,
+        target: Handle<Buffer>,
+        target_pitch: u64,
+        source: Handle<Buffer>,
+        source_pitch: u64,
+        Extent { width, height }: Extent,
+    ) -> Reply<()> {
+        let layout = Layout { width, height, pitches: [target_pitch, source_pitch] };
+        self.set_work("executable.set-copy2d", this, node, |handles| {
+            Work::copy_2d(handles.get(&target)?, handles.get(&source)?, layout)
+        })
+    }
+
+    fn set_fill(
+        &mut self,
+        this: Handle<Executable>,
+        node: NodeId,
+        target: Handle<Buffer>,
+        pattern: Vec<u8>,
+    ) -> Reply<()> {
+        self.set_work("executable.set-fill", this, node, |handles| {
+            Work::fill(handles.get(&target)?, &pattern)
+        })
+    }
+
+    fn set_fill2d(
+        &mut self,
+        this: Handle<Executable>,
+        node: NodeId,
+        target: Handle<Buffer>,
+        pitch: u64,
+        Extent { width, height }: Extent,
+        pattern: Vec<u8>,
+    ) -> Reply<()> {
+        let layout = Layout { width, height, pitches: [pitch; 2] };
+        self.set_work("executable.set-fill2d", this, node, |handles| {
+            Work::fill_2d(handles.get(&target)?, &pattern, layout)
+        })
+    }
+
+    fn set_child(
+        &mut self,
+        this: Handle<Executable>,
+        node: NodeId,
+        child: Handle<Graph>,
+    ) -> Reply<()> {
+        self.reply("executable.set-child", |scope, handles| {
+            scope.set_child(handles.get(&this)?, node, handles.get(&child)?)
+        })
+    }
+
+    fn set_event(
+        &mut self,
+        this: Handle<Executable>,
+        node: NodeId,
+        event: Handle<Event>,
+    ) -> Reply<()> {
+        self.reply("executable.set-event", |scope, handles| {
+            scope.set_event(handles.get(&this)?, node, handles.get(&event)?)
         })
     }
 

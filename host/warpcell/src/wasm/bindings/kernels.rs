@@ -1,5 +1,5 @@
 use smallvec::SmallVec;
-use warpcell_core::{Argument, Fields, Kernel, Module};
+use warpcell_core::{Argument, Fields, Kernel, Module, ScalarKind};
 use warpcell_device::{Geometry, Result};
 
 use super::{Handle, Handles, Host, Plain, Reply, wit};
@@ -68,6 +68,16 @@ impl wit::kernels::HostKernel for Host {
 
     fn parameter_offsets(&mut self, this: Handle<Kernel>) -> Plain<Vec<u32>> {
         Ok(self.handles.get(&this)?.signature().params.iter().map(|param| param.offset).collect())
+    }
+
+    fn check_scalars(&mut self, this: Handle<Kernel>, floats: u32, integers: u32) -> Plain<()> {
+        let kernel = self.handles.get(&this)?;
+        for (mask, kind) in [(floats, ScalarKind::Float), (integers, ScalarKind::Integer)] {
+            for position in (0..u32::BITS as usize).filter(|position| mask >> position & 1 == 1) {
+                self.scope.check_scalar(kernel, position, kind);
+            }
+        }
+        Ok(())
     }
 
     fn module(&mut self, this: Handle<Kernel>) -> Reply<Handle<Module>> {

@@ -134,6 +134,21 @@ impl wit::streams::HostStream for Host {
         })
     }
 
+    fn copy_batch(
+        &mut self,
+        this: Handle<Stream>,
+        targets: Vec<Handle<Buffer>>,
+        sources: Vec<Handle<Buffer>>,
+    ) -> Reply<()> {
+        self.reply("stream.copy-batch", |scope, handles| {
+            scope.copy_batch(
+                handles.get(&this)?,
+                &handles.get_all(&targets)?,
+                &handles.get_all(&sources)?,
+            )
+        })
+    }
+
     fn fill(
         &mut self,
         this: Handle<Stream>,
