@@ -28,7 +28,7 @@ pub fn add(suite: &mut Suite) {
 
 fn open(name: &str) -> Arc<dyn Device> {
     if name == "cpu" {
-        warpcell_device_cpu::open("h100").unwrap()
+        warpcell_device_cpu::open("h100", None).unwrap()
     } else {
         warpcell_device_cuda::open(0).unwrap()
     }

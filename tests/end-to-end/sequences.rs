@@ -24,7 +24,7 @@ const PTX: &str = ".version 8.0 .target sm_75 .address_size 64
 
 pub fn add(suite: &mut Suite) {
     suite.add_if(true, "cpu::sequences::leave_nothing_behind_however_they_are_watched", || {
-        let cpu = warpcell_device_cpu::open("h100").unwrap();
+        let cpu = warpcell_device_cpu::open("h100", None).unwrap();
         let mut codes = Vec::new();
         for sequence in sequences() {
             let plain = run(&cpu, &sequence, false);
@@ -46,8 +46,10 @@ pub fn add(suite: &mut Suite) {
         assert!(codes.iter().filter(|code| code.is_none()).count() > codes.len() / 3);
     });
     suite.add_if(suite.has_gpu, "cuda::sequences::end_as_on_the_cpu_device", || {
-        let (cpu, gpu) =
-            (warpcell_device_cpu::open("h100").unwrap(), warpcell_device_cuda::open(0).unwrap());
+        let (cpu, gpu) = (
+            warpcell_device_cpu::open("h100", None).unwrap(),
+            warpcell_device_cuda::open(0).unwrap(),
+        );
         for sequence in sequences() {
             assert_eq!(run(&cpu, &sequence, false), run(&gpu, &sequence, false), "{sequence:?}");
         }
@@ -89,7 +91,13 @@ fn run(
     let [failed_allocation, failed_launch] = sequence.failures.map(Some);
     scope
         .observe(
-            Scrutiny { sanitizes, times: sanitizes, failed_allocation, failed_launch },
+            Scrutiny {
+                sanitizes,
+                times: sanitizes,
+                failed_allocation,
+                failed_launch,
+                ..Scrutiny::default()
+            },
             Arc::default(),
         )
         .unwrap();

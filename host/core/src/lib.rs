@@ -49,7 +49,9 @@ pub use kernel_names::find_kernel;
 pub use library::{Library, parse_ptx};
 pub use loan::Detached;
 pub use log::{Channel, Log, LogSink, StdoutSink};
-pub use observe::{BufferPages, Journal, KINDS, MemorySample, Operation, Scrutiny, WarningSink};
+pub use observe::{
+    BufferPages, Journal, KINDS, MemoryEvent, MemorySample, Operation, Scrutiny, WarningSink,
+};
 pub use offer::{Guard, Offer, Parameter, Request};
 pub use policy::Policy;
 pub use queue::{ProgressSink, has_unsettled_work};

@@ -1,5 +1,6 @@
 //! The limits on all that a plugin can make the host hold, and how they are written down.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use warpcell_device::{Code, Error, Result, ensure, error};
@@ -87,6 +88,14 @@ macro_rules! policy {
                 Ok(())
             }
 
+            /// How its value for a key compares with another policy's. False is less than true.
+            fn compare(&self, other: &Self, key: &str) -> Option<Ordering> {
+                match key {
+                    $($key => Some(self.$field.cmp(&other.$field)),)*
+                    _ => None,
+                }
+            }
+
             pub fn settings(&self) -> Vec<(&'static str, String)> {
                 vec![$(($key, <$setting>::show(self.$field)),)*]
             }
@@ -143,6 +152,29 @@ impl Policy {
         let mut policy = Self::default();
         policy.set_table("", &table)?;
         Ok(policy)
+    }
+
+    /// Refuses a job's policy that allows anything that this one does not, or that asks for another kind of worker.
+    pub fn check_is_tightened_by(&self, job: &Self) -> Result<()> {
+        for (key, allowed) in self.settings() {
+            // Only the watchdog allows less when it is on.
+            let tighter =
+                if key == "kernels.watchdog" { Ordering::Greater } else { Ordering::Less };
+            let Some(order) = job.compare(self, key).filter(|order| order.is_ne()) else {
+                continue;
+            };
+            ensure!(
+                !key.starts_with("workers."),
+                BadPolicy,
+                "policy key `{key}` is the worker's, and a job cannot set it"
+            );
+            ensure!(
+                order == tighter,
+                BadPolicy,
+                "policy key `{key}`: a job can only tighten it, and it is {allowed}"
+            );
+        }
+        Ok(())
     }
 
     fn set_table(&mut self, prefix: &str, table: &toml::Table) -> Result<()> {
@@ -207,6 +239,30 @@ mod tests {
         }
         assert!(Policy::from_toml("[timeout]").is_err());
         assert!(Policy::from_toml("timeout = ").unwrap_err().message.contains("line 1"));
+    }
+
+    #[test]
+    fn a_job_can_only_tighten() {
+        for (setting, is_allowed) in [
+            ("timeout = 59", true),
+            ("timeout = 61", false),
+            ("memory.device = '4GiB'", true),
+            ("memory.device = '5GiB'", false),
+            ("kernels.own = false", true),
+            ("kernels.proofs = false", true),
+            ("kernels.trust = true", false),
+            ("kernels.compile = true", false),
+            ("kernels.watchdog = false", false),
+            ("workers.confine = false", false),
+            ("workers.jobs = 1", false),
+        ] {
+            let job = Policy::from_toml(setting).unwrap();
+            assert_eq!(
+                Policy::default().check_is_tightened_by(&job).is_ok(),
+                is_allowed,
+                "{setting}"
+            );
+        }
     }
 
     #[test]

@@ -73,14 +73,17 @@ impl Scope {
         if !self.wait_to_touch(source)? {
             return self.download(&self.main_stream(), source);
         }
-        self.note_host_access(&view, Access::READ)?;
         let mut bytes = view.room_on_host()?;
-        let View { block, offset, size, .. } = view;
-        bytes.resize(size as usize, 0);
-        for (at, part) in (offset..).step_by(SLICE_BYTES).zip(bytes.chunks_mut(SLICE_BYTES)) {
-            self.check()?;
-            block.memory.read(at, part);
-        }
+        bytes.resize(view.size as usize, 0);
+        self.take_host_access(&view, Access::READ, |scope| {
+            for (at, part) in
+                (view.offset..).step_by(SLICE_BYTES).zip(bytes.chunks_mut(SLICE_BYTES))
+            {
+                scope.check()?;
+                view.block.memory.read(at, part);
+            }
+            Ok(())
+        })?;
         Ok(bytes)
     }
 
@@ -92,12 +95,13 @@ impl Scope {
                 .upload(&stream, target, offset, bytes)
                 .and_then(|()| self.synchronize(&stream));
         }
-        self.note_host_access(&view, Access::WRITE)?;
-        for (at, part) in (view.offset..).step_by(SLICE_BYTES).zip(bytes.chunks(SLICE_BYTES)) {
-            self.check()?;
-            view.block.memory.write(at, part);
-        }
-        Ok(())
+        self.take_host_access(&view, Access::WRITE, |scope| {
+            for (at, part) in (view.offset..).step_by(SLICE_BYTES).zip(bytes.chunks(SLICE_BYTES)) {
+                scope.check()?;
+                view.block.memory.write(at, part);
+            }
+            Ok(())
+        })
     }
 
     /// Waits until the host may use the buffer, and says whether it may touch the memory itself.

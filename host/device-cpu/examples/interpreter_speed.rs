@@ -72,6 +72,7 @@ fn square(size: u32, [width, height]: [u32; 2], arrays: u64, sizes: usize) -> Ou
         cluster: None,
         is_cooperative: false,
         grid_workspace: 0,
+        counters: None,
     })
 }
 

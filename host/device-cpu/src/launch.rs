@@ -10,7 +10,7 @@ use warpcell_device::{
 };
 
 use crate::interpreter::{
-    self, Fault, FaultKind, RamGrant, Run, RunByAddress, SharedGrants, TouchKind,
+    self, Fault, FaultKind, OpCounters, RamGrant, Run, RunByAddress, SharedGrants, TouchKind,
 };
 use crate::memory::CpuMemory;
 use crate::module::CpuKernel;
@@ -98,6 +98,7 @@ fn carry_out<T: Default>(
         }
     }
     let grants = launch.views.iter().map(|granted| grant(&granted.view, granted.param));
+    let counted = shared.counted.get().map(|counted| (counted, OpCounters::default()));
     let run = Run {
         grid: launch.geometry.grid,
         block: launch.geometry.block,
@@ -111,8 +112,13 @@ fn carry_out<T: Default>(
         cluster: launch.geometry.cluster,
         is_cooperative: launch.geometry.is_cooperative,
         grid_workspace: launch.grid_workspace.as_ref().map_or(0, View::address),
+        counters: counted.as_ref().map(|(_, ops)| ops.clone()),
     };
-    let outcome = how(downcast(launch.kernel.as_ref() as &dyn Any)?, run);
+    let kernel = downcast(launch.kernel.as_ref() as &dyn Any)?;
+    let outcome = how(kernel, run);
+    if let Some((counted, ops)) = counted {
+        counted.lock().add(kernel, launch.geometry, &ops.lock(), &shared.info);
+    }
     for view in paged() {
         CpuMemory::of(view)?.count_kernel_touches();
     }

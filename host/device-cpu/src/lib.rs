@@ -3,12 +3,14 @@
 #![forbid(unsafe_code)]
 
 mod address_range;
+mod counted;
 mod event;
 mod execute;
 pub mod interpreter;
 mod launch;
 mod memory;
 mod module;
+mod occupancy;
 mod paging;
 mod profile;
 mod stream;

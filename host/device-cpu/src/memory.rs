@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use warpcell_device::{
-    ALIGNMENT, Advice, Info, Kind, Lent, Location, Memory, PageCounts, Pages, Placement, Result,
-    View, downcast, error,
+    ALIGNMENT, Advice, Info, Kind, Lent, Location, Memory, PageLog, Pages, Placement, Result, View,
+    downcast, error,
 };
 
 use crate::interpreter::{FIRST_BUFFER_ADDRESS, Ram, RamGrant, VariableSpace};
@@ -95,7 +95,7 @@ pub(crate) struct CpuMemory {
     pages: Pages,
     page_size: u64,
     /// Device memory has none, since it never moves.
-    counts: Option<Arc<Mutex<PageCounts>>>,
+    counts: Option<Arc<Mutex<PageLog>>>,
     slot: u64,
     address: u64,
     slots: Arc<Mutex<Slots>>,
@@ -189,7 +189,7 @@ impl Memory for CpuMemory {
         Ok(self.pages.placement(offset, size))
     }
 
-    fn page_counts(&self) -> Option<Arc<Mutex<PageCounts>>> {
+    fn page_log(&self) -> Option<Arc<Mutex<PageLog>>> {
         self.counts.clone()
     }
 }

@@ -10,6 +10,7 @@ use warpcell_ptx as ptx;
 
 use crate::interpreter::{Code, Program};
 use crate::launch::CpuLaunch;
+use crate::occupancy::Block;
 use crate::tenant::{Shared, handle_of};
 
 pub(crate) struct CpuModule {
@@ -83,13 +84,8 @@ impl Kernel for CpuKernel {
 
     /// As on the profile's GPU, for a kernel whose registers are no limit.
     fn occupancy(&self, threads: u32, shared_bytes: u32, _watch: &Watch) -> Result<u32> {
-        let info = &self.info;
-        let max_blocks = if info.compute_capability < 80 { 16 } else { 32 };
-        let by_threads =
-            info.max_threads_per_multiprocessor / threads.next_multiple_of(Info::WARP_SIZE);
-        let system_shared = info.max_shared_per_multiprocessor - info.max_shared_per_block;
-        let shared = self.shared_bytes as u32 + shared_bytes + system_shared;
-        Ok(max_blocks.min(by_threads).min(info.max_shared_per_multiprocessor / shared.max(1)))
+        let shared_bytes = self.shared_bytes as u32 + shared_bytes;
+        Ok(Block { threads, shared_bytes, registers: None }.fit(&self.info).0)
     }
 
     /// A cluster lies within one group of multiprocessors. Real groups differ from card to card.

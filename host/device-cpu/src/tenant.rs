@@ -5,10 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use warpcell_device::{
-    Device, Error, Event, EventFlags, Examination, Executable, Info, KernelLog, Launch, Lent,
-    Memory, Module, Node, Result, Stream, Tally, Tenant,
+    Device, Error, Event, EventFlags, Examination, Executable, Info, KernelCounters, KernelLog,
+    Launch, Lent, Memory, Module, Node, Result, Stream, Tally, Tenant,
 };
 
+use crate::counted::Counted;
 use crate::event::CpuEvent;
 use crate::execute::CpuExecutable;
 use crate::memory::Heap;
@@ -16,10 +17,14 @@ use crate::module::CpuModule;
 use crate::profile;
 use crate::stream::CpuStream;
 
-/// `None` if there is no such profile.
-pub fn open(profile: &str) -> Option<Arc<dyn Device>> {
-    let info = Arc::new(profile::info(profile)?);
-    Some(Arc::new(CpuDevice { info }))
+/// `None` if there is no such profile. `capacity` stands in for the memory of its GPU, and has its text for the device's name.
+pub fn open(profile: &str, capacity: Option<(u64, &str)>) -> Option<Arc<dyn Device>> {
+    let mut info = profile::info(profile)?;
+    if let Some((bytes, text)) = capacity {
+        info.total_memory = bytes;
+        info.name = format!("{}:{text}", info.name);
+    }
+    Some(Arc::new(CpuDevice { info: Arc::new(info) }))
 }
 
 struct CpuDevice {
@@ -42,6 +47,7 @@ impl Device for CpuDevice {
             log,
             stop: Arc::default(),
             tally: Mutex::default(),
+            counted: OnceLock::new(),
             fault: OnceLock::new(),
         }))))
     }
@@ -67,6 +73,8 @@ pub(crate) struct Shared {
     pub log: KernelLog,
     pub stop: Arc<AtomicBool>,
     pub tally: Mutex<Tally>,
+    /// Set once its kernels are counted.
+    pub counted: OnceLock<Mutex<Counted>>,
     fault: OnceLock<Error>,
 }
 
@@ -119,6 +127,14 @@ impl Tenant for CpuTenant {
 
     fn tally(&self) -> Tally {
         *self.0.tally.lock()
+    }
+
+    fn start_counters(&self) {
+        self.0.counted.get_or_init(Mutex::default);
+    }
+
+    fn counters(&self) -> Vec<KernelCounters> {
+        self.0.counted.get().map_or_else(Vec::new, |counted| counted.lock().with_worst_lines())
     }
 
     fn examine(&self, launch: &dyn Launch) -> Result<Examination> {

@@ -42,6 +42,46 @@ pub struct PageCounts {
     pub remote_accesses: u64,
 }
 
+impl PageCounts {
+    /// Its counts, each with its name in JSON.
+    #[doc(hidden)]
+    pub fn figures(&mut self) -> [(&'static str, &mut u64); 5] {
+        [
+            ("device_faults", &mut self.device_faults),
+            ("host_faults", &mut self.host_faults),
+            ("migrated_to_device", &mut self.migrated_to_device),
+            ("migrated_to_host", &mut self.migrated_to_host),
+            ("remote_accesses", &mut self.remote_accesses),
+        ]
+    }
+
+    #[doc(hidden)]
+    pub fn add(&mut self, mut more: PageCounts) {
+        for ((_, sum), (_, count)) in self.figures().into_iter().zip(more.figures()) {
+            *sum = sum.saturating_add(*count);
+        }
+    }
+}
+
+/// Takes why a buffer's counts have grown, which is `demand`, `prefetch` or `eviction`, and by how much.
+pub type PageListener = Box<dyn Fn(&'static str, PageCounts) + Send>;
+
+/// The counts of one buffer, and whoever follows them as they grow.
+#[derive(Default)]
+pub struct PageLog {
+    pub counts: PageCounts,
+    pub listener: Option<PageListener>,
+}
+
+impl PageLog {
+    pub fn add(&mut self, cause: &'static str, more: PageCounts) {
+        if more != PageCounts::default() {
+            self.counts.add(more);
+            self.listener.iter().for_each(|listener| listener(cause, more));
+        }
+    }
+}
+
 /// What the sanitizer has to say of a launch that it has let pass.
 #[derive(Default)]
 pub struct Examination {

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod copy;
+mod counters;
 mod disk_cache;
 mod error;
 mod exposed;
@@ -24,12 +25,13 @@ mod vetted;
 mod watch;
 
 pub use copy::copy_together;
+pub use counters::{Counters, KernelCounters};
 pub use disk_cache::{DiskCache, Entry as DiskCacheEntry};
 pub use error::{Code, Error, Result, Status};
 pub use exposed::{ByAddress, ExposedViews, FormerViews};
 pub use graph::{Branching, Conditional, Node, Tally};
 pub use info::{Capability, Info};
-pub use insight::{Access, Doubt, Examination, PageCounts, Touch};
+pub use insight::{Access, Doubt, Examination, PageCounts, PageLog, Touch};
 pub use launch::{CheckedLaunch, Geometry, GrantedView, Latitude, Launch};
 pub use lent::{HostWords, Lent};
 pub use managed::{Advice, Location, Placement};

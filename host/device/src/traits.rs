@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use warpcell_ptx::tensor_map::{self, TensorMap};
 
 use crate::{
-    Advice, CheckedLaunch, Error, Examination, Info, Kind, Latitude, Launch, Lent, Location, Node,
-    Op, PageCounts, Placement, Result, Tally, Vetted, View, Watch, error,
+    Advice, CheckedLaunch, Error, Examination, Info, KernelCounters, Kind, Latitude, Launch, Lent,
+    Location, Node, Op, PageLog, Placement, Result, Tally, Vetted, View, Watch, error,
 };
 
 /// Takes what kernels print.
@@ -107,6 +107,14 @@ pub trait Tenant: Send + Sync {
     fn examine(&self, _launch: &dyn Launch) -> Result<Examination> {
         Err(error!(Unsupported, "this device cannot look inside a kernel"))
     }
+
+    /// Counts the work of every later launch. Only for a device that [can](Device::can_examine).
+    fn start_counters(&self) {}
+
+    /// What has been counted, in the order of each kernel's first launch.
+    fn counters(&self) -> Vec<KernelCounters> {
+        Vec::new()
+    }
 }
 
 /// Core keeps a stream, and all that its work uses, until that work is done.
@@ -192,7 +200,7 @@ pub trait Memory: Any + Send + Sync {
     fn placement(&self, offset: u64, size: u64) -> Result<Placement>;
 
     /// From a device that models its pages. The counts outlive the memory.
-    fn page_counts(&self) -> Option<Arc<Mutex<PageCounts>>> {
+    fn page_log(&self) -> Option<Arc<Mutex<PageLog>>> {
         None
     }
 }

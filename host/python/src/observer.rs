@@ -19,7 +19,7 @@ pub struct Observer {
 impl Observer {
     /// Keeps what was seen, and gives the result.
     pub fn keep<T>(&self, observed: Observed<T>) -> warpcell::Result<T> {
-        let (result, seen) = observed.split();
+        let (result, seen) = observed.replace_result(Ok(()));
         *self.seen.lock() = Some(seen);
         result
     }

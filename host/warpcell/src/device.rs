@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use warpcell_core::{Meter, Scope, choices, quoted};
+use warpcell_core::{Meter, Scope, Size, choices, parse_size, quoted};
 use warpcell_device::{self as inner, Capability, ensure, error};
 use warpcell_device_cpu as cpu;
 use warpcell_device_cuda as cuda;
@@ -16,7 +16,7 @@ pub struct Device(pub(crate) Arc<dyn inner::Device>);
 
 impl Device {
     /// Opens `auto`, `cuda`, `cuda:N`, `cpu` or `cpu:PROFILE`. Only `auto` falls back from the
-    /// first GPU to the CPU.
+    /// first GPU to the CPU. A profile may be given another capacity, as in `cpu:h100:64MiB`.
     pub fn open(name: &str) -> Result<Self> {
         let lowercase = name.trim().to_lowercase();
         let device = match lowercase
@@ -25,7 +25,7 @@ impl Device {
         {
             ("auto", None) => return Self::open("cuda").or_else(|_| Self::open("cpu")),
             ("cuda", ordinal) => ordinal.unwrap_or("0").parse().ok().map(cuda::open).transpose()?,
-            ("cpu", profile) => cpu::open(profile.unwrap_or(cpu::DEFAULT_PROFILE)),
+            ("cpu", profile) => open_cpu(profile.unwrap_or(cpu::DEFAULT_PROFILE))?,
             _ => None,
         };
         let unknown = || {
@@ -99,6 +99,13 @@ impl Device {
             Capability::ALL.iter().map(|it| (it.as_str(), Value::Bool(info.has(*it))));
         figures.chain(capabilities).collect()
     }
+}
+
+fn open_cpu(name: &str) -> inner::Result<Option<Arc<dyn inner::Device>>> {
+    let Some((profile, capacity)) = name.split_once(':') else { return Ok(cpu::open(name, None)) };
+    let bytes =
+        parse_size(capacity).map_err(|cause| error!(Usage, "the device's capacity: {cause}"))?;
+    Ok(cpu::open(profile, Some((bytes, &Size(bytes).to_string().replace(' ', "")))))
 }
 
 fn cpu_names() -> impl Iterator<Item = String> {

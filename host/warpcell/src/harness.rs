@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use warpcell_core::{BufferPages, Journal, MemorySample, Operation, Scope, Scrutiny};
+use warpcell_core::{BufferPages, Journal, MemoryEvent, MemorySample, Operation, Scope, Scrutiny};
 
-use crate::{Call, Launch, Launched, Mismatch, Output, Plugin, Result, Runtime};
+use crate::{Call, KernelCounters, Launch, Launched, Mismatch, Output, Plugin, Result, Runtime};
 
 /// Runs each call in a fresh instance, and says what that did. The runtime's device is the profile.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +29,20 @@ impl Harness {
     /// Also times each operation on the device. A graph then runs a node at a time.
     pub fn trace(mut self, on: bool) -> Self {
         self.0.times = on;
+        self
+    }
+
+    /// Also counts what a GPU would spend on each kernel: its instructions, its traffic to memory and its divergence. This needs
+    /// the CPU device.
+    pub fn counters(mut self, on: bool) -> Self {
+        self.0.counts_kernels = on;
+        self
+    }
+
+    /// Lists operations only in a trace, and leftovers only under the sanitizer.
+    #[doc(hidden)]
+    pub fn brief(mut self, on: bool) -> Self {
+        self.0.is_brief = on;
         self
     }
 
@@ -69,6 +83,8 @@ impl Harness {
             operations: journal.operations(),
             pages: journal.pages(),
             peaks: journal.peaks(),
+            memory_events: journal.memory_events(),
+            kernels: journal.kernels,
             counts: journal.counts,
             memory: journal.samples,
             warnings: journal.warnings,
@@ -92,6 +108,10 @@ pub struct Observed<T> {
     pub pages: Vec<BufferPages>,
     /// In a trace, each change in the memory in use.
     pub memory: Vec<MemorySample>,
+    /// In a trace, the first 65,536 of the host's accesses in place, and of the moves of pages in the CPU device's model.
+    pub memory_events: Vec<MemoryEvent>,
+    /// With [counters](Harness::counters), each kernel that ran.
+    pub kernels: Vec<KernelCounters>,
     /// What was still allocated at the end, and the like.
     pub warnings: Vec<String>,
     /// For a job that failed its [grading](crate::Job::expect) by value, the worst element.
@@ -105,46 +125,48 @@ pub struct Observed<T> {
 impl<T> Observed<T> {
     /// The result of work that nobody watched.
     pub(crate) fn unobserved(result: Result<T>) -> Self {
-        let (operations, pages, memory, warnings, stdout, counts, peaks) = Default::default();
-        Self { result, operations, pages, memory, warnings, mismatch: None, stdout, counts, peaks }
+        Self {
+            result,
+            operations: Vec::new(),
+            pages: Vec::new(),
+            memory: Vec::new(),
+            memory_events: Vec::new(),
+            kernels: Vec::new(),
+            warnings: Vec::new(),
+            mismatch: None,
+            stdout: Vec::new(),
+            counts: BTreeMap::new(),
+            peaks: BTreeMap::new(),
+        }
     }
 
-    /// Parts the result from all that was seen.
+    /// Gives its result, and all that was seen with another in its place.
     #[doc(hidden)]
-    pub fn split(self) -> (Result<T>, Observed<()>) {
-        let result = self.result;
-        let Self { operations, pages, memory, warnings, mismatch, stdout, counts, peaks, .. } =
-            self;
-        (
+    pub fn replace_result<U>(self, result: Result<U>) -> (Result<T>, Observed<U>) {
+        let seen = Observed {
             result,
-            Observed {
-                result: Ok(()),
-                operations,
-                pages,
-                memory,
-                warnings,
-                mismatch,
-                stdout,
-                counts,
-                peaks,
-            },
-        )
+            operations: self.operations,
+            pages: self.pages,
+            memory: self.memory,
+            memory_events: self.memory_events,
+            kernels: self.kernels,
+            warnings: self.warnings,
+            mismatch: self.mismatch,
+            stdout: self.stdout,
+            counts: self.counts,
+            peaks: self.peaks,
+        };
+        (self.result, seen)
     }
 
     pub(crate) fn map<U>(self, change: impl FnOnce(T) -> U) -> Observed<U> {
-        let Self { result, operations, pages, memory, warnings, mismatch, stdout, counts, peaks } =
-            self;
-        Observed {
-            result: result.map(change),
-            operations,
-            pages,
-            memory,
-            warnings,
-            mismatch,
-            stdout,
-            counts,
-            peaks,
-        }
+        let (result, seen) = self.replace_result(Ok(()));
+        seen.replace_result(result.map(change)).1
+    }
+
+    /// The number of operations of each [kind](Operation::kind) that there was.
+    pub fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        self.counts.iter().map(|(kind, count)| (*kind, *count))
     }
 
     /// The number of operations of one [kind](Operation::kind), however many there were.

@@ -70,8 +70,10 @@ pub use policy::{Policy, parse_duration, parse_size};
 pub use program::{Built, Sources, set_up_toolchain};
 pub use runtime::Runtime;
 pub use tensor_map::TensorMap;
-pub use warpcell_core::{BufferPages, MemorySample, Operation, Parameter, Request, Usage};
+pub use warpcell_core::{
+    BufferPages, MemoryEvent, MemorySample, Operation, Parameter, Request, Usage,
+};
 #[doc(hidden)]
 pub use warpcell_device::Geometry;
-pub use warpcell_device::{Cancel, PageCounts, Status};
+pub use warpcell_device::{Cancel, Counters, KernelCounters, PageCounts, Status};
 pub use worker::Worker;

@@ -12,8 +12,14 @@ use crate::file::read_file;
 use crate::wasm::Linked;
 use crate::{Device, Error, Launch, Launched, Offer, Plugin, Policy, Result};
 
-const SANITIZING: Scrutiny =
-    Scrutiny { sanitizes: true, times: false, failed_allocation: None, failed_launch: None };
+const SANITIZING: Scrutiny = Scrutiny {
+    sanitizes: true,
+    times: false,
+    counts_kernels: false,
+    is_brief: true,
+    failed_allocation: None,
+    failed_launch: None,
+};
 
 /// Loads plugins for one device under one policy. Clones are cheap, and can go to other threads.
 #[derive(Clone)]
@@ -129,6 +135,11 @@ impl Runtime {
     /// The bytes of device and managed memory that this runtime's instances hold now.
     pub fn device_memory_in_use(&self) -> u64 {
         self.device_memory.used()
+    }
+
+    /// The same under another policy, for plugins that are loaded from here on.
+    pub(crate) fn under(&self, Policy(policy): Policy) -> Self {
+        Self { policy: Arc::new(policy), ..self.clone() }
     }
 
     pub(crate) fn with_own_library(&self) -> Self {

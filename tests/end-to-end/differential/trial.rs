@@ -118,6 +118,7 @@ impl<'a> Trial<'a> {
             cluster: None,
             is_cooperative: false,
             grid_workspace: 0,
+            counters: None,
         };
         let (_running, ended) = mpsc::channel::<()>();
         thread::spawn(move || {

@@ -152,6 +152,7 @@ impl ForgedFence {
             cluster: None,
             is_cooperative: false,
             grid_workspace: 0,
+            counters: None,
         });
         outcome.unwrap_or_else(|fault| panic!("{fault}"));
     }

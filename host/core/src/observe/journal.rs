@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use warpcell_device::{Doubt, Label, Op, PageCounts, Rows};
+use warpcell_device::{Doubt, KernelCounters, Label, Op, PageCounts, PageLog, Rows};
 
 use super::Step;
+use super::memory_events::{MemoryEvent, MemoryEvents};
 use crate::buffer::Allocation;
 use crate::suggest::shortened;
 use crate::work::Subject;
@@ -22,8 +23,8 @@ const MAX_NAMED_LEFTOVERS: usize = 16;
 
 pub type WarningSink = Arc<dyn Fn(&str) + Send + Sync>;
 
-/// Every kind of operation and of memory that a journal names.
-pub const KINDS: [&str; 22] = [
+/// Every kind of operation, memory, event and limit that a journal names.
+pub const KINDS: [&str; 30] = [
     "empty",
     "kernel",
     "copy",
@@ -46,6 +47,14 @@ pub const KINDS: [&str; 22] = [
     "pinned",
     "pageable",
     "graph",
+    "host-read",
+    "host-write",
+    "demand",
+    "eviction",
+    "threads",
+    "blocks",
+    "shared",
+    "registers",
 ];
 
 /// Something that a stream did, by itself or as a node of a graph.
@@ -100,7 +109,7 @@ struct Allocated {
     kind: &'static str,
     size: u64,
     allocation: Weak<Allocation>,
-    counts: Option<Arc<Mutex<PageCounts>>>,
+    counts: Option<Arc<Mutex<PageLog>>>,
 }
 
 impl Allocated {
@@ -112,12 +121,16 @@ impl Allocated {
 #[derive(Default)]
 pub struct Journal {
     operations: Vec<(Operation, Name)>,
+    /// Whether operations are only counted.
+    pub(super) omits_operations: bool,
     kernel_names: HashMap<u64, Arc<str>>,
     pub counts: BTreeMap<&'static str, u64>,
     buffers: Vec<Allocated>,
     /// By pool: now, and at most.
     memory: BTreeMap<&'static str, [u64; 2]>,
     pub samples: Vec<MemorySample>,
+    pub(super) events: MemoryEvents,
+    pub kernels: Vec<KernelCounters>,
     pub warnings: Vec<String>,
     /// The topics that have been warned of, so that none is twice.
     topics: Vec<String>,
@@ -140,10 +153,14 @@ impl Journal {
 
     pub fn pages(&self) -> Vec<BufferPages> {
         let of = |buffer: &Allocated| {
-            let counts = *buffer.counts.as_ref()?.lock();
+            let counts = buffer.counts.as_ref()?.lock().counts;
             Some(BufferPages { name: buffer.label.to_string(), kind: buffer.kind, counts })
         };
         self.buffers.iter().filter_map(of).collect()
+    }
+
+    pub fn memory_events(&self) -> Vec<MemoryEvent> {
+        self.events.named()
     }
 
     pub fn peaks(&self) -> BTreeMap<&'static str, u64> {
@@ -181,7 +198,7 @@ impl Journal {
         name: impl FnOnce(&mut Self) -> Name,
     ) -> Option<usize> {
         *self.counts.entry(kind).or_default() += 1;
-        if self.operations.len() == MAX_OPERATIONS {
+        if self.omits_operations || self.operations.len() == MAX_OPERATIONS {
             return None;
         }
         let name = name(self);
@@ -216,8 +233,8 @@ impl Journal {
         })
     }
 
-    /// A graph's allocation is an operation each time that its node runs.
-    pub(super) fn add_buffer(&mut self, stream: u64, buffer: &Buffer) {
+    /// A graph's allocation is an operation each time that its node runs. In a trace, `origin` is the start of time.
+    pub(super) fn add_buffer(&mut self, stream: u64, buffer: &Buffer, origin: Option<Instant>) {
         let (label, size) = (buffer.allocation.label.clone(), buffer.size());
         if buffer.graph_life().is_none() {
             self.add("alloc", stream, size, |_| Name::Buffer(label.clone()));
@@ -226,7 +243,17 @@ impl Journal {
             self.buffers.retain(|buffer| buffer.counts.is_some() || buffer.is_live());
             self.buffers.truncate(MAX_BUFFERS);
         }
-        let counts = buffer.block().ok().and_then(|block| block.memory.page_counts());
+        let counts = buffer.block().ok().and_then(|block| block.memory.page_log());
+        if let Some((log, origin)) = counts.as_ref().zip(origin) {
+            let (events, label) = (self.events.clone(), label.clone());
+            log.lock().listener = Some(Box::new(move |kind, pages| {
+                let now = origin.elapsed();
+                events.add(
+                    MemoryEvent { kind, time: now..now, pages, ..MemoryEvent::default() },
+                    &label,
+                );
+            }));
+        }
         let allocation = Arc::downgrade(&buffer.allocation);
         self.buffers.push(Allocated { label, kind: buffer.kind_name(), size, allocation, counts });
     }

@@ -6,16 +6,20 @@
 mod clock;
 mod history;
 mod journal;
+mod memory_events;
 mod sanitizer;
 mod stopwatch;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use warpcell_device::{Access, Device, Doubt, Examination, Kind, Op, Result, View, ensure};
 
 pub(crate) use self::clock::Clock;
 pub use self::journal::{BufferPages, Journal, KINDS, MemorySample, Operation, WarningSink};
+use self::memory_events::MAX_EVENTS;
+pub use self::memory_events::MemoryEvent;
 use self::sanitizer::{Actor, Sanitizer};
 use self::stopwatch::Stopwatch;
 use crate::graph::Passes;
@@ -26,6 +30,9 @@ use crate::{Buffer, NodeId, Scope, Work};
 pub struct Scrutiny {
     pub sanitizes: bool,
     pub times: bool,
+    pub counts_kernels: bool,
+    /// Operations are listed only in a trace, and leftovers only by the sanitizer.
+    pub is_brief: bool,
     /// Counted from 1.
     pub failed_allocation: Option<u64>,
     pub failed_launch: Option<u64>,
@@ -38,6 +45,11 @@ impl Scrutiny {
             !self.sanitizes || device.can_examine(),
             Usage,
             "the sanitizer needs the CPU device, not {name}"
+        );
+        ensure!(
+            !self.counts_kernels || device.can_examine(),
+            Usage,
+            "counters need the CPU device, not {name}; on a GPU, use ncu"
         );
         Ok(())
     }
@@ -77,6 +89,10 @@ impl Scope {
     /// Comes before the first call.
     pub fn observe(&mut self, scrutiny: Scrutiny, journal: Arc<Mutex<Journal>>) -> Result<()> {
         let stopwatch = scrutiny.times.then(|| Stopwatch::start(self)).transpose()?;
+        journal.lock().omits_operations = scrutiny.is_brief && !scrutiny.times;
+        if scrutiny.counts_kernels {
+            self.tenant.start_counters();
+        }
         self.observer = Some(Box::new(Observer {
             scrutiny,
             journal,
@@ -131,21 +147,42 @@ impl Scope {
         self.sanitize(|sanitizer| sanitizer.host_waited(id))
     }
 
-    pub(crate) fn note_host_access(&mut self, view: &View, access: Access) -> Result<()> {
-        self.sanitize(|sanitizer| sanitizer.host_accessed(view, access))
+    /// The host reads or writes a view in place, by `touch`.
+    pub(crate) fn take_host_access(
+        &mut self,
+        view: &View,
+        access: Access,
+        touch: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        self.sanitize(|sanitizer| sanitizer.host_accessed(view, access))?;
+        let start = self.time_in_trace();
+        touch(self)?;
+        if let (Some(observer), Some(start), Some(end)) =
+            (&self.observer, start, self.time_in_trace())
+        {
+            let kind = if access.writes { "host-write" } else { "host-read" };
+            let event =
+                MemoryEvent { kind, time: start..end, bytes: view.size, ..MemoryEvent::default() };
+            observer.journal.lock().events.add(event, &view.label);
+        }
+        Ok(())
+    }
+
+    fn time_in_trace(&self) -> Option<Duration> {
+        self.observer.as_ref()?.stopwatch.as_ref().map(Stopwatch::now)
     }
 
     pub(crate) fn note_allocation(&mut self, queue: u64, buffer: &Buffer) {
         if let Some(observer) = &self.observer {
-            observer.journal.lock().add_buffer(queue, buffer);
+            let origin = observer.stopwatch.as_ref().map(Stopwatch::start_on_host);
+            observer.journal.lock().add_buffer(queue, buffer, origin);
             self.note_memory();
         }
     }
 
     fn note_memory(&self) {
         let Some(observer) = &self.observer else { return };
-        let (mut journal, now) =
-            (observer.journal.lock(), observer.stopwatch.as_ref().map(Stopwatch::now));
+        let (mut journal, now) = (observer.journal.lock(), self.time_in_trace());
         for kind in [Kind::Device, Kind::Pinned(None), Kind::Pageable] {
             journal.set_memory(kind.as_str(), self.quotas.pool(kind).used.used(), now);
         }
@@ -165,6 +202,12 @@ impl Scope {
             *journal.counts.entry(kind).or_default() += count;
         }
         observer.stopwatch.iter_mut().for_each(|stopwatch| stopwatch.finish(&mut journal));
+        journal.kernels = self.tenant.counters();
+        if journal.events.is_full() {
+            journal.warn(format!(
+                "the trace has only the first {MAX_EVENTS} host accesses and moves of pages"
+            ));
+        }
         if observer.sanitizer.as_ref().is_some_and(Sanitizer::has_forgotten) {
             journal
                 .warn("the sanitizer had too much to remember, and may have missed a bug".into());
@@ -181,7 +224,9 @@ impl Scope {
 
     /// Warns of all that the plugin has kept.
     pub fn note_leftovers(&self) {
-        if let Some(observer) = &self.observer {
+        if let Some(observer) = &self.observer
+            && (observer.scrutiny.sanitizes || !observer.scrutiny.is_brief)
+        {
             observer.journal.lock().warn_of_live_buffers();
         }
     }

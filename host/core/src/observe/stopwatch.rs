@@ -26,6 +26,10 @@ impl Stopwatch {
         Ok(Self { origin: (event, Instant::now()), pending: VecDeque::new() })
     }
 
+    pub fn start_on_host(&self) -> Instant {
+        self.origin.1
+    }
+
     pub fn now(&self) -> Duration {
         self.origin.1.elapsed()
     }

@@ -247,7 +247,7 @@ impl Code {
         (&self.operands[start..middle], &self.operands[middle..end])
     }
 
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.module.kernels()[self.index].name
     }
 

@@ -3,10 +3,11 @@
 //! `decode` turns a kernel's typed form into [`Code`], once. `execute` runs that code a warp at a
 //! time. `compute` holds the meaning of each instruction that touches only registers, `matrix` that
 //! of the tensor cores' instructions, and `memory` that of the others. `sanitize` watches a
-//! launch for what a GPU lets pass.
+//! launch for what a GPU lets pass, and `count` for what a GPU would spend on it.
 
 mod code;
 mod compute;
+mod count;
 mod decode;
 mod execute;
 mod fault;
@@ -23,6 +24,7 @@ use std::sync::atomic::AtomicBool;
 use warpcell_ptx::report::FindFreed;
 
 pub use code::Code;
+pub use count::OpCounters;
 pub use fault::{Fault, FaultKind};
 pub(crate) use memory::VariableSpace;
 pub use memory::{FIRST_BUFFER_ADDRESS, Ram, SharedGrants};
@@ -74,4 +76,5 @@ pub struct Run {
     pub is_cooperative: bool,
     /// What `%envreg1` and `%envreg2` give: the address of the memory in which a cooperative grid meets, or 0.
     pub grid_workspace: u64,
+    pub counters: Option<OpCounters>,
 }

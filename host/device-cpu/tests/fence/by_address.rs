@@ -103,6 +103,7 @@ fn run(how: &str, pointer: u64, offset: i64, lies: bool) -> (String, Vec<usize>)
         cluster: None,
         is_cooperative: false,
         grid_workspace: 0,
+        counters: None,
     };
     let ptx = fenced.ptx(Target::for_device(90, 12030));
     let program = Program::new(Arc::new(Module::parse(ptx.as_bytes()).unwrap())).unwrap();

@@ -150,6 +150,7 @@ fn run(
         cluster: None,
         is_cooperative: false,
         grid_workspace: 0,
+        counters: None,
     });
     (outcome, std::mem::take(&mut printed.lock().unwrap()))
 }

@@ -156,6 +156,7 @@ impl Case {
             cluster: None,
             is_cooperative: false,
             grid_workspace: 0,
+            counters: None,
         };
         Program::new(Arc::new(module))
             .unwrap()

@@ -84,6 +84,7 @@ impl Launch {
             cluster: None,
             is_cooperative: false,
             grid_workspace: 0,
+            counters: None,
         };
         Launch { code, run }
     }

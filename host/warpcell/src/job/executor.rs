@@ -8,7 +8,9 @@ use warpcell_device::{self as inner, Code, Watch, error};
 use warpcell_device_cuda::nvrtc::Compiled;
 
 use super::{Order, Recent, Task};
-use crate::{Cancel, CudaOptions, Error, Launch, Observed, Output, Plugin, Result, Runtime, Value};
+use crate::{
+    Cancel, CudaOptions, Error, Launch, Observed, Output, Plugin, Policy, Result, Runtime, Value,
+};
 
 /// Takes CUDA C++ and the name of its file.
 pub(crate) type Compile =
@@ -38,8 +40,9 @@ struct Kernels {
 pub(crate) struct Executor {
     pub runtime: Runtime,
     compile: Compile,
-    plugins: Recent<Arc<[u8]>, Plugin>,
-    kernels: Recent<KernelSource, Kernels>,
+    /// Each is kept with the policy of the job that it was compiled for, if that had its own.
+    plugins: Recent<(Arc<[u8]>, Option<Policy>), Plugin>,
+    kernels: Recent<(KernelSource, Option<Policy>), Kernels>,
 }
 
 /// No compiler can be interrupted, so a cancel leaves it behind on a thread of its own.
@@ -64,20 +67,20 @@ impl Executor {
     }
 
     fn try_run(&mut self, order: Order, started: impl FnOnce()) -> Result<Observed<Output>> {
-        let Order { name, code, task, harness, cuda } = order;
+        let Order { name, code, task, harness, cuda, policy } = order;
         let of_values = |values| Observed::unobserved(Ok(Output { values, ..Output::default() }));
         Ok(match task {
             Task::Call(call) => {
-                let plugin = self.plugin(&name, code, call.controls.cancel.clone())?;
+                let plugin = self.plugin(&name, code, policy, call.controls.cancel.clone())?;
                 started();
                 match harness {
                     Some(harness) => harness.call(&plugin, call),
                     None => Observed::unobserved(plugin.call(call)),
                 }
             }
-            Task::Load => self.plugin(&name, code, None).map(|_| of_values(Vec::new()))?,
+            Task::Load => self.plugin(&name, code, policy, None).map(|_| of_values(Vec::new()))?,
             Task::ListTests => {
-                let plugin = self.plugin(&name, code, None)?;
+                let plugin = self.plugin(&name, code, policy, None)?;
                 started();
                 of_values(
                     plugin.tests()?.into_iter().map(|name| (name, Value::Bool(true))).collect(),
@@ -97,7 +100,7 @@ impl Executor {
                     false => KernelSource::Ptx(code.clone()),
                 };
                 let Kernels { ptx, symbol, runtime } =
-                    self.kernels(source, launch.controls.cancel.clone())?;
+                    self.kernels(source, policy, launch.controls.cancel.clone())?;
                 launch.kernel = symbol.filter(|_| is_instance).unwrap_or(launch.kernel);
                 started();
                 let launch = Launch { ptx, ..launch };
@@ -120,17 +123,33 @@ impl Executor {
         })
     }
 
-    fn plugin(&mut self, name: &str, wasm: Arc<[u8]>, cancel: Option<Cancel>) -> Result<Plugin> {
-        self.plugins.get_or_make(wasm.clone(), || {
-            let runtime = self.runtime.clone();
+    fn runtime_under(&self, policy: Option<Policy>) -> Runtime {
+        policy.map_or_else(|| self.runtime.clone(), |policy| self.runtime.under(policy))
+    }
+
+    fn plugin(
+        &mut self,
+        name: &str,
+        wasm: Arc<[u8]>,
+        policy: Option<Policy>,
+        cancel: Option<Cancel>,
+    ) -> Result<Plugin> {
+        let runtime = self.runtime_under(policy.clone());
+        self.plugins.get_or_make((wasm.clone(), policy), || {
             unless_cancelled(cancel, move || runtime.load(&wasm).map_err(|error| error.0))
                 .map_err(|error| Error(error.context(name)))
         })
     }
 
-    fn kernels(&mut self, source: KernelSource, cancel: Option<Cancel>) -> Result<Kernels> {
-        self.kernels.get_or_make(source.clone(), || {
-            let runtime = self.runtime.with_own_library();
+    fn kernels(
+        &mut self,
+        source: KernelSource,
+        policy: Option<Policy>,
+        cancel: Option<Cancel>,
+    ) -> Result<Kernels> {
+        let runtime = self.runtime_under(policy.clone());
+        self.kernels.get_or_make((source.clone(), policy), || {
+            let runtime = runtime.with_own_library();
             match source {
                 KernelSource::Ptx(ptx) => Ok(Kernels { ptx, symbol: None, runtime }),
                 KernelSource::Cuda { file, text, options } => {

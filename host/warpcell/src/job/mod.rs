@@ -14,8 +14,8 @@ use self::stdout::Stdout;
 use crate::call::Controls;
 use crate::grade::{self, Expected, Tolerance, Wrong};
 use crate::{
-    Array, Built, Call, Cancel, CudaOptions, Error, Harness, Launch, Observed, Output, Result,
-    Sources,
+    Array, Built, Call, Cancel, CudaOptions, Error, Harness, Launch, Observed, Output, Policy,
+    Result, Sources,
 };
 
 const MAX_RUNS: u32 = 10_000;
@@ -42,11 +42,20 @@ pub(crate) struct Order {
     pub task: Task,
     pub harness: Option<Harness>,
     pub cuda: CudaOptions,
+    /// A tighter one than the worker's.
+    pub policy: Option<Policy>,
 }
 
 impl Order {
     pub fn new(name: impl Into<String>, code: Arc<[u8]>, task: Task) -> Self {
-        Self { name: name.into(), code, task, harness: None, cuda: CudaOptions::new() }
+        Self {
+            name: name.into(),
+            code,
+            task,
+            harness: None,
+            cuda: CudaOptions::new(),
+            policy: None,
+        }
     }
 
     /// Those of its kernel or its function.
@@ -83,6 +92,8 @@ pub struct Job {
     /// Set while the order lacks its code, which these are built into.
     unbuilt: Option<Sources>,
     compiler_warnings: Vec<String>,
+    /// Keys of the policy, with its own values for them.
+    settings: Vec<(String, String)>,
     stdout: Stdout,
     expected: Vec<Expected>,
     tolerance: Tolerance,
@@ -102,6 +113,7 @@ impl Job {
             order,
             unbuilt: None,
             compiler_warnings: Vec::new(),
+            settings: Vec::new(),
             stdout: Stdout::Passed,
             expected: Vec::new(),
             tolerance: Tolerance::default(),
@@ -133,9 +145,17 @@ impl Job {
         self
     }
 
-    /// Runs it under a harness. Without one, only the result of an [`Observed`] says anything.
+    /// Runs it under a harness. Without one, only the result of an [`Observed`] says anything. Of a timed job that warms up,
+    /// the harness watches only the first run, so that it slows none that counts.
     pub fn observed_by(mut self, harness: Harness) -> Self {
         self.order.harness = Some(harness);
+        self
+    }
+
+    /// Sets one key of the policy for this job alone, as [`Policy::set`] does. A value that allows more than the worker's, and any
+    /// key of `workers`, is refused as `bad-policy`.
+    pub fn tighten(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.push((key.into(), value.into()));
         self
     }
 
@@ -194,6 +214,17 @@ impl Job {
         Self { timed_runs: Some(Runs { warm_up, repeats }), ..self }
     }
 
+    /// Gives its order the worker's policy with its own settings, if it has any.
+    pub(crate) fn under(mut self, workers: &Policy) -> Result<Self> {
+        if !self.settings.is_empty() {
+            let mut own = workers.clone();
+            self.settings.iter().try_for_each(|(key, value)| own.set(key, value))?;
+            workers.0.check_is_tightened_by(&own.0)?;
+            self.order.policy = Some(own);
+        }
+        Ok(self)
+    }
+
     /// Has its program built, if it has sources.
     pub(crate) fn with_code(
         mut self,
@@ -212,7 +243,8 @@ impl Job {
         self,
         mut run: impl FnMut(Order) -> Observed<Output>,
     ) -> Observed<Output> {
-        let Self { order, expected, tolerance, timed_runs, stdout, compiler_warnings, .. } = self;
+        let Self { mut order, expected, tolerance, timed_runs, stdout, compiler_warnings, .. } =
+            self;
         let Runs { warm_up, repeats } = timed_runs.unwrap_or(Runs { warm_up: 0, repeats: 1 });
         if let Err(refusal) = tolerance.check().and_then(|()| check_runs(warm_up, repeats)) {
             return Observed::unobserved(Err(Error(refusal)));
@@ -239,18 +271,30 @@ impl Job {
             }
         };
         let mut samples = Samples::default();
+        let mut seen_in_warm_up = None;
         for number in 1..warm_up + repeats {
             let observed = run_and_grade(order.clone());
             match &observed.result {
                 Ok(output) if number > warm_up => samples.add(output),
+                Ok(_) if order.harness.take().is_some() => {
+                    seen_in_warm_up = Some(observed.map(drop));
+                }
                 Ok(_) => {}
                 Err(_) => return observed,
             }
         }
-        run_and_grade(order).map(|output| {
+        let last = run_and_grade(order).map(|output| {
             samples.add(&output);
             Output { timing: timed_runs.map(|_| samples.into_timing()), ..output }
-        })
+        });
+        match seen_in_warm_up {
+            Some(seen) => Observed {
+                mismatch: last.mismatch,
+                stdout: last.stdout,
+                ..seen.replace_result(last.result).1
+            },
+            None => last,
+        }
     }
 }
 

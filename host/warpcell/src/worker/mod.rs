@@ -31,6 +31,7 @@ use crate::{
 pub struct Worker {
     device: DeviceLabel,
     kind: Kind,
+    policy: Policy,
     /// The programs that it last built, or the compilers' refusals of them.
     programs: Recent<Sources, Result<Built>>,
 }
@@ -69,8 +70,13 @@ impl Worker {
         let command: Vec<OsString> = command.into_iter().map(Into::into).collect();
         #[cfg(unix)]
         {
-            let (supervisor, device) = process::Supervisor::start(command, device, policy)?;
-            Ok(Self { device, kind: Kind::Isolated(Box::new(supervisor)), programs: Recent::new() })
+            let (supervisor, device) = process::Supervisor::start(command, device, policy.clone())?;
+            Ok(Self {
+                device,
+                policy,
+                kind: Kind::Isolated(Box::new(supervisor)),
+                programs: Recent::new(),
+            })
         }
         #[cfg(not(unix))]
         Err(error!(
@@ -90,6 +96,7 @@ impl Worker {
         });
         Self {
             device: label,
+            policy: Policy(runtime.policy.as_ref().clone()),
             kind: Kind::Here(Box::new(Executor::new(runtime, compile))),
             programs: Recent::new(),
         }
@@ -134,7 +141,10 @@ impl Worker {
     #[doc(hidden)]
     pub fn run_once(&mut self, job: Job) -> Observed<Output> {
         let _span = tracing::info_span!("job", ?job, device = self.device_name()).entered();
-        let observed = match job.with_code(|sources, cancel| self.build(sources, cancel)) {
+        let job = job.under(&self.policy);
+        let observed = match job
+            .and_then(|job| job.with_code(|sources, cancel| self.build(sources, cancel)))
+        {
             Ok(job) => job.carry_out(|order| self.obey(order)),
             Err(error) => return Observed::unobserved(Err(error)),
         };

@@ -71,11 +71,7 @@ impl Supervisor {
             version: wire::VERSION.into(),
             parent: std::process::id(),
             device: self.device.clone(),
-            settings: policy
-                .settings()
-                .into_iter()
-                .map(|(key, value)| (key.into(), value))
-                .collect(),
+            settings: wire::settings_of(&self.policy),
             toolkit: nvrtc::roots().iter().map(|root| root.as_os_str().into()).collect(),
             include_folders: include_folders.iter().map(Into::into).collect(),
         };
@@ -109,12 +105,13 @@ impl Supervisor {
             None => self.open(controls.cancel.clone(), folders)?.0,
         };
         session.child.cancel = controls.cancel.clone();
-        let sent = session.send(&order, task, blobs, &self.policy.0);
+        let Policy(policy) = order.policy.clone().unwrap_or_else(|| self.policy.clone());
+        let sent = session.send(&order, task, blobs, &policy);
         let frame = if order.harness.is_some() { wire::LARGE_FRAME } else { wire::SMALL_FRAME };
         // The inputs make room for the outputs.
         drop(order);
         let (observed, is_reusable) = sent
-            .and_then(|()| session.listen(&controls, frame, &self.policy.0))
+            .and_then(|()| session.listen(&controls, frame, &policy))
             .map_err(|cause| session.child.explain(cause))?;
         self.session = is_reusable.then_some(session);
         Ok(observed)

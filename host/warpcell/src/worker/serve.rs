@@ -17,7 +17,7 @@ use super::{DeviceLabel, confine, tolerate_gap};
 use crate::call::Controls;
 use crate::cuda::Trust;
 use crate::job::{Compile, Executor};
-use crate::{CudaOptions, Device, Observed, Output, Policy, Runtime};
+use crate::{CudaOptions, Device, Observed, Output, Runtime};
 
 /// How long the work of a failed job gets to end before the worker is given up.
 const SETTLING: Duration = Duration::from_millis(250);
@@ -84,8 +84,7 @@ fn open(setup: Setup) -> Result<(Executor, Ready)> {
         WorkerLost,
         "the worker's parent is not the process that it serves"
     );
-    let mut policy = Policy::default();
-    settings.iter().try_for_each(|(key, value)| policy.0.set(key, value))?;
+    let policy = wire::policy_of(&settings)?;
     nvrtc::set_roots(toolkit.into_iter().map(Into::into).collect());
 
     let must_confine = policy.0.confine_workers;

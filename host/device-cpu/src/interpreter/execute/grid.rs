@@ -17,6 +17,7 @@ use super::block::Interruption;
 use super::formation::Formation;
 use super::observer::{Observer, PageMarker, Unobserved};
 use super::team::Team;
+use crate::interpreter::count::Counter;
 use crate::interpreter::memory::Table;
 use crate::interpreter::{Code, Fault, FaultKind, Run};
 
@@ -98,9 +99,10 @@ fn prepare(code: &Arc<Code>, mut run: Run) -> Result<Option<Launch>, Fault> {
 impl Launch {
     /// A panic, in the log's callback for one, must reach the caller and not end the process.
     fn work_catching_panics(self: &Arc<Self>, is_caller: bool) {
-        let work = || match self.buffers.tracks_pages() {
-            true => self.work(is_caller, &mut PageMarker),
-            false => self.work(is_caller, &mut Unobserved),
+        let work = || match Counter::of(&self.code, &self.run) {
+            Some(mut counter) => self.work(is_caller, &mut counter),
+            None if self.buffers.tracks_pages() => self.work(is_caller, &mut PageMarker),
+            None => self.work(is_caller, &mut Unobserved),
         };
         if let Err(panic) = catch_unwind(AssertUnwindSafe(work)) {
             self.horizon.store(0, Relaxed);

@@ -11,7 +11,7 @@ use crate::interpreter::code::Action;
 use crate::interpreter::registers::{Mask, Registers, each_lane};
 
 /// Memory that a kernel could write. A grant is named by its position as it was given.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Home {
     Buffer(u32),
     Variable(u32),

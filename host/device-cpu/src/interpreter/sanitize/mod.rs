@@ -35,6 +35,7 @@ use warpcell_device::Doubt;
 use warpcell_ptx::report::Intent;
 
 use super::code::{Action, CollectiveKind, CopyGroup, Fate};
+use super::count::Counter;
 use super::execute::{self, Formation, Observer, PageMarker, Step};
 use super::matrix::Warpgroup;
 use super::memory::{Access, Home, Memory, SharedGrants, Signal};
@@ -105,6 +106,7 @@ struct Sanitizer<'a> {
     doubts: Doubts,
     meetings: Vec<Meetings<'a>>,
     touches: Touches,
+    counter: Option<Counter<'a>>,
     budget: Budget,
     reporter: Reporter<'a>,
     /// The use of unwritten shared memory. Until the block meets, its write may yet come and race.
@@ -164,6 +166,7 @@ impl<'a> Sanitizer<'a> {
             doubts: Doubts::default(),
             meetings: (0..members).map(|_| Meetings::new(code, warps, &budget)).collect(),
             touches: Touches::new(&budget),
+            counter: Counter::of(code, run),
             budget,
             reporter,
             suspicion: None,
@@ -465,6 +468,9 @@ impl Observer for Sanitizer<'_> {
 
     #[inline(always)]
     fn reach(&mut self, warp: usize, pc: u32, lanes: Mask, registers: &Registers) {
+        if let Some(counter) = &mut self.counter {
+            counter.reach(warp, pc, lanes, registers);
+        }
         if !self.sums[self.first_warp + warp].is_empty() {
             self.check_sums(warp, pc, lanes, registers);
         }
@@ -487,6 +493,9 @@ impl Observer for Sanitizer<'_> {
 
     fn before(&mut self, step: &Step) {
         let Step { memory, action, pc, .. } = *step;
+        if let Some(counter) = &mut self.counter {
+            counter.count_accesses(step);
+        }
         self.accesses.clear();
         self.overwritten.clear();
         self.signals.clear();

@@ -101,6 +101,7 @@ fn launch(
         cluster: Some([BLOCKS, 1, 1]),
         is_cooperative: false,
         grid_workspace: 0,
+        counters: None,
         shared_bytes,
         params,
         grants,

@@ -1,58 +1,22 @@
 //! How an order ended, on its way back. Every part of it is checked, since a job may have taken its worker over.
 
-use std::collections::BTreeMap;
 use std::io::{self, Read};
-use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warpcell_core::{KINDS, Policy};
+use warpcell_core::Policy;
 
-use super::bounded::{MAX_ITEMS, bounded};
+use super::bounded::bounded;
+use super::notes::Notes;
 use super::{Failure, Form, nonsense, receive_blob};
 use crate::data::byte_size;
-use crate::{BufferPages, MemorySample, Observed, Operation, Output, PageCounts, Usage, Value};
-
-#[derive(Serialize, Deserialize)]
-struct SentOperation {
-    kind: Word,
-    name: String,
-    stream: u64,
-    bytes: u64,
-    time: Option<Range<Duration>>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct SentPages {
-    name: String,
-    kind: Word,
-    /// In the order of [`page_figures`].
-    counts: [u64; 5],
-}
-
-#[derive(Serialize, Deserialize)]
-struct SentSample {
-    time: Duration,
-    pool: Word,
-    bytes: u64,
-}
+use crate::{Observed, Output, Usage, Value};
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::worker) struct Ending {
     pub is_reusable: bool,
     result: Result<Outputs, Failure>,
-    #[serde(deserialize_with = "bounded")]
-    operations: Vec<SentOperation>,
-    #[serde(deserialize_with = "bounded")]
-    pages: Vec<SentPages>,
-    #[serde(deserialize_with = "bounded")]
-    memory: Vec<SentSample>,
-    #[serde(deserialize_with = "bounded")]
-    warnings: Vec<String>,
-    #[serde(deserialize_with = "bounded")]
-    counts: Vec<(Word, u64)>,
-    #[serde(deserialize_with = "bounded")]
-    peaks: Vec<(Word, u64)>,
+    notes: Notes,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,20 +45,6 @@ enum Scalar {
     Text,
 }
 
-/// A kind of operation or of memory, by its position.
-#[derive(Serialize, Deserialize)]
-struct Word(usize);
-
-impl Word {
-    fn of(word: &str) -> Self {
-        Self(KINDS.iter().position(|known| *known == word).unwrap_or(usize::MAX))
-    }
-
-    fn read(self) -> io::Result<&'static str> {
-        KINDS.get(self.0).copied().ok_or_else(|| nonsense("an unknown kind"))
-    }
-}
-
 /// In their order on the wire, for both directions.
 fn usage_figures(it: &mut Usage) -> [&mut u64; 5] {
     [
@@ -104,20 +54,6 @@ fn usage_figures(it: &mut Usage) -> [&mut u64; 5] {
         &mut it.uploaded_bytes,
         &mut it.downloaded_bytes,
     ]
-}
-
-fn page_figures(it: &mut PageCounts) -> [&mut u64; 5] {
-    [
-        &mut it.device_faults,
-        &mut it.host_faults,
-        &mut it.migrated_to_device,
-        &mut it.migrated_to_host,
-        &mut it.remote_accesses,
-    ]
-}
-
-fn fill<const N: usize>(places: [&mut u64; N], figures: [u64; N]) {
-    places.into_iter().zip(figures).for_each(|(place, figure)| *place = figure);
 }
 
 impl Outputs {
@@ -175,7 +111,9 @@ impl Outputs {
         }
         (output.unread_params, output.unread_inputs) = (self.unread_params, self.unread_inputs);
         output.usage.wall_time = self.wall_time;
-        fill(usage_figures(&mut output.usage), self.usage);
+        for (place, figure) in usage_figures(&mut output.usage).into_iter().zip(self.usage) {
+            *place = figure;
+        }
         Ok(output)
     }
 }
@@ -184,25 +122,6 @@ impl Ending {
     /// How an order ended, and the blobs that follow it.
     pub fn of(observed: &Observed<Output>, is_reusable: bool) -> (Self, Vec<&[u8]>) {
         let mut blobs = Vec::new();
-        let tally =
-            |all: &BTreeMap<&str, u64>| all.iter().map(|(word, n)| (Word::of(word), *n)).collect();
-        let operation = |it: &Operation| SentOperation {
-            kind: Word::of(it.kind),
-            name: it.name.clone(),
-            stream: it.stream,
-            bytes: it.bytes,
-            time: it.time.clone(),
-        };
-        let pages = |it: &BufferPages| SentPages {
-            name: it.name.clone(),
-            kind: Word::of(it.kind),
-            counts: page_figures(&mut { it.counts }).map(|figure| *figure),
-        };
-        let sample = |it: &MemorySample| SentSample {
-            time: it.time,
-            pool: Word::of(it.pool),
-            bytes: it.bytes,
-        };
         let ending = Self {
             is_reusable,
             result: observed
@@ -210,12 +129,7 @@ impl Ending {
                 .as_ref()
                 .map(|output| Outputs::of(output, &mut blobs))
                 .map_err(|error| Failure::of(&error.0)),
-            operations: observed.operations.iter().map(operation).collect(),
-            pages: observed.pages.iter().take(MAX_ITEMS).map(pages).collect(),
-            memory: observed.memory.iter().take(MAX_ITEMS).map(sample).collect(),
-            warnings: observed.warnings.clone(),
-            counts: tally(&observed.counts),
-            peaks: tally(&observed.peaks),
+            notes: Notes::of(observed),
         };
         (ending, blobs)
     }
@@ -234,37 +148,11 @@ impl Ending {
 
     /// Reads its blobs.
     pub fn receive(self, from: &mut impl Read, policy: &Policy) -> io::Result<Observed<Output>> {
-        /// Sums of these must not overflow.
-        const MAX_COUNT: u64 = 1 << 40;
-        let mut observed = Observed::unobserved(match self.result {
+        let result = match self.result {
             Ok(outputs) => Ok(outputs.receive(from, policy)?),
             Err(failure) => Err(failure.into_error().into()),
-        });
-        for SentOperation { kind, name, stream, bytes, time } in self.operations {
-            let it = observed.operations.push_mut(Operation::default());
-            (it.kind, it.name, it.stream, it.bytes) = (kind.read()?, name, stream, bytes);
-            it.time = time.filter(|time| time.start <= time.end);
-        }
-        for SentPages { name, kind, counts } in self.pages {
-            let pages = observed.pages.push_mut(BufferPages::default());
-            (pages.name, pages.kind) = (name, kind.read()?);
-            fill(page_figures(&mut pages.counts), counts.map(|count| count.min(MAX_COUNT)));
-        }
-        for SentSample { time, pool, bytes } in self.memory {
-            let it = observed.memory.push_mut(MemorySample::default());
-            (it.time, it.pool, it.bytes) = (time, pool.read()?, bytes);
-        }
-        let tally = |all: Vec<(Word, u64)>| {
-            all.into_iter()
-                .map(|(word, n)| Ok((word.read()?, n.min(MAX_COUNT))))
-                .collect::<io::Result<_>>()
         };
-        Ok(Observed {
-            warnings: self.warnings,
-            counts: tally(self.counts)?,
-            peaks: tally(self.peaks)?,
-            ..observed
-        })
+        self.notes.read(result)
     }
 }
 
@@ -272,6 +160,7 @@ impl Ending {
 mod tests {
     use super::*;
     use crate::Array;
+    use crate::worker::wire::bounded::MAX_ITEMS;
     use crate::worker::wire::{SMALL_FRAME, receive, send};
 
     fn read(mut bytes: &[u8], policy: &Policy) -> io::Result<Observed<Output>> {

@@ -3,6 +3,7 @@
 
 mod bounded;
 mod ending;
+mod notes;
 mod order;
 
 use std::ffi::OsString;
@@ -15,7 +16,7 @@ use warpcell_device::{Code, Error, error};
 pub(super) use self::ending::Ending;
 pub(super) use self::order::{SentCudaOptions, SentOrder, Task};
 use super::DeviceLabel;
-use crate::Array;
+use crate::{Array, Policy};
 
 pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How many plugins or sources a worker keeps.
@@ -102,6 +103,15 @@ impl Form {
         )
         .map_err(nonsense)
     }
+}
+
+pub(super) fn settings_of(policy: &Policy) -> Vec<(String, String)> {
+    policy.settings().into_iter().map(|(key, value)| (key.into(), value)).collect()
+}
+
+pub(super) fn policy_of(settings: &[(String, String)]) -> Result<Policy, Error> {
+    let mut policy = Policy::default();
+    settings.iter().try_for_each(|(key, value)| policy.0.set(key, value)).map(|()| policy)
 }
 
 pub(super) fn nonsense(what: impl ToString) -> io::Error {

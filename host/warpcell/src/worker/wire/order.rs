@@ -11,7 +11,7 @@ use warpcell_core::Scrutiny;
 use warpcell_device::{Error, Geometry, Result, ensure, error};
 use warpcell_device_cuda::nvrtc;
 
-use super::{Form, nonsense, receive_blob};
+use super::{Form, nonsense, policy_of, receive_blob, settings_of};
 use crate::call::{Controls, Input, Source};
 use crate::job::{self, Order};
 use crate::tensor_map::Description;
@@ -26,6 +26,8 @@ pub(in crate::worker) struct SentOrder {
     task: Task,
     harness: Option<SentHarness>,
     cuda: SentCudaOptions,
+    /// The settings of its own policy, if it has one.
+    policy: Option<Vec<(String, String)>>,
     timeout: Option<Duration>,
     is_timed: bool,
     poisons_outputs: bool,
@@ -42,6 +44,8 @@ struct SentHarness(#[serde(with = "ScrutinyFields")] Scrutiny);
 struct ScrutinyFields {
     sanitizes: bool,
     times: bool,
+    counts_kernels: bool,
+    is_brief: bool,
     failed_allocation: Option<u64>,
     failed_launch: Option<u64>,
 }
@@ -218,6 +222,7 @@ impl SentOrder {
             task,
             harness: order.harness.as_ref().map(|harness| SentHarness(harness.0)),
             cuda: SentCudaOptions::of(&order.cuda),
+            policy: order.policy.as_ref().map(settings_of),
             timeout: controls.timeout,
             is_timed: controls.is_timed,
             poisons_outputs: controls.poisons_outputs,
@@ -282,6 +287,7 @@ impl SentOrder {
         };
         let harness = self.harness.map(|sent| Harness(sent.0));
         let cuda = self.cuda.read().map_err(nonsense)?;
-        Ok(Order { name: self.name, code: code.clone(), task, harness, cuda })
+        let policy = self.policy.as_deref().map(policy_of).transpose().map_err(nonsense)?;
+        Ok(Order { name: self.name, code: code.clone(), task, harness, cuda, policy })
     }
 }
