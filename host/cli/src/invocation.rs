@@ -54,29 +54,29 @@ impl Invocation {
         self.options.device.as_deref().filter(|name| !name.trim().eq_ignore_ascii_case(BEST_DEVICE))
     }
 
-    /// The sanitizer needs the CPU device, so that is then the best one.
-    fn wanted_device(&self, sanitizes: bool) -> &str {
-        self.named_device().unwrap_or(if sanitizes { "cpu" } else { BEST_DEVICE })
+    /// The sanitizer and counters need the CPU device, so that is then the best one.
+    fn wanted_device(&self, needs_the_cpu: bool) -> &str {
+        self.named_device().unwrap_or(if needs_the_cpu { "cpu" } else { BEST_DEVICE })
     }
 
     pub fn open_device(&self) -> Result<Device> {
         self.stage("opening the device")?;
-        let device = Device::open(self.wanted_device(self.options.sanitize))?;
+        let device = Device::open(self.wanted_device(self.options.needs_the_cpu()))?;
         self.announce(device.name(), device.description());
-        self.explain_fallback(device.name(), self.options.sanitize);
+        self.explain_fallback(device.name(), self.options.needs_the_cpu());
         Ok(device)
     }
 
     /// Opens the worker of a command that is not isolated unless that is asked for.
-    pub fn open_worker(&self, sanitizes: bool, policy: Policy) -> Result<Worker> {
+    pub fn open_worker(&self, needs_the_cpu: bool, policy: Policy) -> Result<Worker> {
         self.stage("opening the device")?;
         let worker = self.start_worker(
-            self.wanted_device(sanitizes),
+            self.wanted_device(needs_the_cpu),
             self.options.isolate.unwrap_or(Isolation::None),
             policy,
         )?;
         self.introduce(&worker);
-        self.explain_fallback(worker.device_name(), sanitizes);
+        self.explain_fallback(worker.device_name(), needs_the_cpu);
         Ok(worker)
     }
 
@@ -107,8 +107,9 @@ impl Invocation {
     }
 
     /// Says why a command that would have taken a GPU has the CPU device, on a machine that seems to have a GPU.
-    pub fn explain_fallback(&self, device: &str, sanitizes: bool) {
-        let fell_back = self.wanted_device(sanitizes) == BEST_DEVICE && device.starts_with("cpu");
+    pub fn explain_fallback(&self, device: &str, needs_the_cpu: bool) {
+        let fell_back =
+            self.wanted_device(needs_the_cpu) == BEST_DEVICE && device.starts_with("cpu");
         if let Some(problem) = fell_back.then(Device::gpu_problem).flatten() {
             self.console.warn(&format!("no GPU can be used: {problem}"));
         }

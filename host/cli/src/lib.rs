@@ -3,6 +3,7 @@
 mod batch;
 mod commands;
 mod console;
+mod counters;
 mod escape;
 mod invocation;
 mod junit;
@@ -12,10 +13,8 @@ mod program_output;
 mod report;
 mod reporter;
 mod signals;
-mod spool;
 mod stderr;
 mod toolchains;
-pub mod trace;
 
 use std::ffi::OsString;
 

@@ -1,14 +1,14 @@
 //! What is said of a call besides its result: its memory, a trace, and a summary.
 
 use indicatif::HumanBytes;
-use serde::Serialize;
-use warpcell::{BufferPages, Harness, Observed};
+use warpcell::{Harness, Observed};
 use warpcell_jobs::data::Destination;
-use warpcell_jobs::{Result, json};
+use warpcell_jobs::{Measures, Result, Trace, json};
 
+use crate::counters;
 use crate::invocation::Invocation;
+use crate::options::Options;
 use crate::report::Report;
-use crate::trace::Trace;
 
 pub struct Observation {
     pub harness: Harness,
@@ -26,8 +26,9 @@ impl Observation {
         let mut all: Vec<&Destination> = others.into_iter().collect();
         all.extend(&destination);
         Destination::check_distinct(all)?;
+        let Options { sanitize, counters, .. } = invocation.options;
         let harness =
-            Harness::new().sanitize(invocation.options.sanitize).trace(destination.is_some());
+            Harness::new().sanitize(sanitize).counters(counters).trace(destination.is_some());
         Ok(Self { harness, trace: destination.map(|destination| (destination, Trace::default())) })
     }
 
@@ -45,8 +46,8 @@ impl Observation {
         trace.add(name, observed)
     }
 
-    /// Shows the sanitizer's warnings of one call, and writes its trace. Gives the keys of JSON for its memory and all its
-    /// warnings, and whether the trace could be written.
+    /// Shows the warnings of one call, and writes its trace. Gives its counters as text, the keys of JSON for its measures and
+    /// all its warnings, and whether the trace could be written.
     pub fn conclude<T>(
         &mut self,
         name: &str,
@@ -54,15 +55,15 @@ impl Observation {
         mut warnings: Vec<String>,
         invocation: &Invocation,
     ) -> (Report, Result<()>) {
-        if invocation.options.sanitize {
-            observed.warnings.iter().for_each(|warning| invocation.console.warn(warning));
-            warnings.append(&mut observed.warnings);
-        }
+        observed.warnings.iter().for_each(|warning| invocation.console.warn(warning));
+        warnings.append(&mut observed.warnings);
         let traced = self
             .add_to_trace(name, observed, invocation)
             .and_then(|()| self.save_trace(invocation));
-        let (mut report, memory) = (Report::default(), MemoryUse::take(observed));
-        report.members.push(Box::new(move |out| json::write_members(out, &memory)));
+        let measures = Measures::take(observed);
+        let mut report =
+            Report::default().summary(measures.counters.iter().flat_map(counters::lines));
+        report.members.push(Box::new(move |out| json::write_members(out, &measures)));
         (report.field("warnings", warnings), traced)
     }
 
@@ -72,52 +73,6 @@ impl Observation {
         invocation.save(destination, &|out| trace.write(out))?;
         invocation.console.note(&format!("wrote {}", destination.path().display()));
         Ok(())
-    }
-}
-
-/// The keys of JSON that tell of a call's memory.
-#[derive(Serialize)]
-pub struct MemoryUse {
-    peak_bytes: Peaks,
-    modelled_pages: Vec<Pages>,
-}
-
-#[derive(Serialize)]
-struct Peaks {
-    device: u64,
-    pinned: u64,
-    pageable: u64,
-}
-
-#[derive(Serialize)]
-struct Pages {
-    name: String,
-    kind: &'static str,
-    device_faults: u64,
-    host_faults: u64,
-    migrated_to_device: u64,
-    migrated_to_host: u64,
-    remote_accesses: u64,
-}
-
-impl MemoryUse {
-    /// Moves the pages out of `observed`.
-    pub fn take<T>(observed: &mut Observed<T>) -> MemoryUse {
-        let describe = |BufferPages { name, kind, counts, .. }| Pages {
-            name,
-            kind,
-            device_faults: counts.device_faults,
-            host_faults: counts.host_faults,
-            migrated_to_device: counts.migrated_to_device,
-            migrated_to_host: counts.migrated_to_host,
-            remote_accesses: counts.remote_accesses,
-        };
-        let [device, pinned, pageable] =
-            ["device", "pinned", "pageable"].map(|pool| observed.peak_memory(pool));
-        MemoryUse {
-            peak_bytes: Peaks { device, pinned, pageable },
-            modelled_pages: observed.pages.drain(..).map(describe).collect(),
-        }
     }
 }
 

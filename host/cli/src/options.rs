@@ -64,7 +64,7 @@ pub enum Command {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Options {
-    /// auto (the default), cuda[:N] or cpu[:PROFILE]; a batch takes several, with commas
+    /// auto (the default), cuda[:N] or cpu[:PROFILE[:CAPACITY]]; a batch takes several, with commas
     #[arg(long)]
     pub device: Option<String>,
     /// Read quotas and permissions from a file
@@ -82,12 +82,21 @@ pub struct Options {
     /// Look for races, unwritten reads and divergent barriers, on the CPU device
     #[arg(long)]
     pub sanitize: bool,
+    /// Count each kernel's instructions, sectors, bank conflicts and divergence, on the CPU device
+    #[arg(long)]
+    pub counters: bool,
     /// Write a timeline that Perfetto opens
     #[arg(long, value_name = "FILE.json")]
     pub trace: Option<PathBuf>,
     /// Print one JSON object on stdout
     #[arg(long)]
     json: bool,
+}
+
+impl Options {
+    pub fn needs_the_cpu(&self) -> bool {
+        self.sanitize || self.counters
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -389,6 +398,7 @@ impl CommandLine {
             timeout: after.timeout.or(before.timeout),
             isolate: after.isolate.or(before.isolate),
             sanitize: after.sanitize || before.sanitize,
+            counters: after.counters || before.counters,
             trace: after.trace.or(before.trace),
             json: after.json || before.json,
         };

@@ -1,10 +1,14 @@
 //! How a job is known, to its author and from one run to the next.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
+
+use crate::failure::DUPLICATE_ID;
+use crate::job::Combination;
 
 /// A job's `id`.
 #[derive(Clone, Debug, Serialize)]
@@ -47,7 +51,24 @@ pub(crate) enum Key {
 }
 
 impl Key {
-    pub fn of(id: Option<&Id>, line: u64) -> Key {
-        id.map_or(Key::Line(line), |id| Key::Digest(Sha256::digest(id.to_string()).into()))
+    /// The order of a combination's keys does not count.
+    pub fn of(id: Option<&Id>, matrix: Option<&Combination>, line: u64) -> Key {
+        let Some(id) = id else { return Key::Line(line) };
+        let mut digest = Sha256::new_with_prefix(id.to_string());
+        for (key, value) in BTreeMap::from_iter(matrix.into_iter().flatten()) {
+            digest.update(format!("\n{key:?}{}", value.to_json()));
+        }
+        Key::Digest(digest.finalize().into())
+    }
+
+    /// That of the job whose verdict has these fields.
+    pub fn of_verdict(
+        id: Option<&RawValue>,
+        code: Option<&str>,
+        matrix: Option<&Combination>,
+        line: u64,
+    ) -> Key {
+        let own_id = id.filter(|_| code != Some(DUPLICATE_ID)).and_then(Id::read);
+        Key::of(own_id.as_ref(), matrix, line)
     }
 }

@@ -2,152 +2,148 @@
 
 use std::sync::Arc;
 
-use warpcell::{Array, Cancel, Harness, Observed, Output, Status};
+use warpcell::{Cancel, Observed, Output, Status};
 
-use crate::data::{Contents, OutputFiles};
 use crate::job::Hooks;
-use crate::verdict::{Cause, Mismatch, ProgramEnd, Success};
-use crate::{Failure, Job, KeptLog, Limits, Result, Ticket, Verdict};
+use crate::source_lines::Texts;
+use crate::timeline::Timeline;
+use crate::verdict::{Cause, ProgramEnd, Success};
+use crate::{Failure, Job, KeptLog, Measures, Result, Store, Ticket, Trace, Verdict, Workers};
 
 /// A verdict has this much of what a program prints. Grading sees all of it.
 const MAX_STDOUT_BYTES: usize = 1 << 20;
 
-/// Where one job's files come from, and where its outputs go.
-pub trait Store {
-    /// Gives the contents of each of the job's [sources](Job::sources), and refuses outputs that could not be saved.
-    fn read(&mut self, job: &Job) -> Result<Vec<Contents>>;
-
-    /// Takes an array for each of the job's [written files](Job::written).
-    fn save(&mut self, arrays: Vec<Array>) -> Result<()>;
-}
-
-/// This machine's files.
-pub struct Disk {
-    limits: Limits,
-    cancel: Cancel,
-    outputs: OutputFiles,
-}
-
-impl Disk {
-    pub fn new(limits: Limits, cancel: Cancel) -> Disk {
-        Disk { limits, cancel, outputs: OutputFiles::default() }
-    }
-}
-
-impl Store for Disk {
-    fn read(&mut self, job: &Job) -> Result<Vec<Contents>> {
-        self.outputs = OutputFiles::check(job.written())?;
-        self.limits.read_all(&job.sources())
-    }
-
-    fn save(&mut self, arrays: Vec<Array>) -> Result<()> {
-        self.outputs.save(&arrays, &self.cancel)
-    }
-}
+/// A verdict has the page counts of this many buffers.
+const MAX_BUFFERS: usize = 256;
 
 pub struct Judge {
-    /// The name of the device on which jobs run.
-    pub device: String,
     pub cancel: Cancel,
+    /// Whether every job is sanitized, whatever it says itself.
     pub sanitizes: bool,
+    /// Whether every job has counters.
+    pub counts_kernels: bool,
     /// How many more times a job runs if its worker is lost.
     pub retries: u8,
 }
 
-/// What a verdict tells of a run, whether or not that succeeded.
-#[derive(Default)]
-struct Notes {
+/// One try of a job. It fills in the verdict as far as it gets.
+struct Attempt<'a> {
+    job: &'a Job,
+    store: &'a mut dyn Store,
+    verdict: Verdict,
     log: KeptLog,
-    mismatch: Option<Mismatch>,
-    program: Option<ProgramEnd>,
+    texts: Texts,
 }
 
 impl Judge {
-    /// `run` takes a job to a worker.
     pub fn judge(
         &self,
-        Ticket { line, id, job, .. }: Ticket,
+        mut ticket: Ticket,
         store: &mut dyn Store,
-        mut run: impl FnMut(warpcell::Job) -> Result<Observed<Output>>,
+        workers: &mut Workers<'_>,
     ) -> Verdict {
-        let mut notes = Notes::default();
-        let outcome = job.and_then(|job| {
-            let mut outcome = self.attempt(&job, store, &mut run, &mut notes);
-            for _ in 0..self.retries {
-                if outcome.as_ref().is_err_and(|failure| failure.code == "worker-lost") {
-                    notes = Notes::default();
-                    outcome = self.attempt(&job, store, &mut run, &mut notes);
-                }
+        let device =
+            ticket.job.as_ref().map_err(Failure::clone).and_then(|job| workers.device_for(job));
+        if let Ok(Job { watching, .. }) = &mut ticket.job {
+            watching.sanitizes |= self.sanitizes;
+            watching.counts_kernels |= self.counts_kernels;
+        }
+        let (job, device) = match (&ticket.job, &device) {
+            (Ok(job), Ok(device)) => (job, device),
+            (Err(failure), _) | (_, Err(failure)) => {
+                let verdict = Verdict::of(&ticket, failure.status, Some(failure.clone().into()));
+                return Verdict { device: Some(workers.usual_device.clone()), ..verdict };
             }
-            outcome
-        });
-        let (device, log) = (Some(self.device.clone()), notes.log.take());
-        match outcome {
-            Ok(success) => Verdict {
-                id,
-                status: Status::Ok,
-                device,
-                cause: None,
-                mismatch: None,
-                success: Some(success),
-                program: notes.program,
-                log,
-                line,
-            },
-            Err(Failure { status, code, message }) => Verdict {
-                device,
-                mismatch: notes.mismatch,
-                program: notes.program,
-                log,
-                ..Verdict::failed(id, line, status, Cause { code: code.into(), message })
-            },
+        };
+        let mut retries = 0..self.retries;
+        loop {
+            let verdict =
+                Verdict { device: Some(device.clone()), ..Verdict::of(&ticket, Status::Ok, None) };
+            let attempt =
+                Attempt { job, store, verdict, log: KeptLog::default(), texts: Texts::default() };
+            let is_timed = job.grading.timed_runs.is_some();
+            let verdict = attempt.conclude(&self.cancel, |job| workers.run(device, is_timed, job));
+            let is_lost = verdict.cause.as_ref().is_some_and(|cause| cause.code == "worker-lost");
+            if !is_lost || retries.next().is_none() {
+                return verdict;
+            }
         }
     }
+}
 
-    /// Each attempt reads the files anew, so that none are held while the job runs.
-    fn attempt(
-        &self,
-        job: &Job,
-        store: &mut dyn Store,
-        run: &mut impl FnMut(warpcell::Job) -> Result<Observed<Output>>,
-        notes: &mut Notes,
+impl Attempt<'_> {
+    /// `run` takes a job to a worker.
+    fn conclude(
+        mut self,
+        cancel: &Cancel,
+        run: impl FnOnce(warpcell::Job) -> Result<Observed<Output>>,
+    ) -> Verdict {
+        match self.carry_out(cancel, run) {
+            Ok(success) => self.verdict.success = Some(success),
+            Err(failure) => {
+                self.verdict.source_lines = self.texts.quoted_by(&failure.message);
+                (self.verdict.status, self.verdict.cause) =
+                    (failure.status, Some(Cause::from(failure)));
+            }
+        }
+        Verdict { log: self.log.take(), ..self.verdict }
+    }
+
+    /// Each attempt reads the files anew, so that no array is held while the job runs.
+    fn carry_out(
+        &mut self,
+        cancel: &Cancel,
+        run: impl FnOnce(warpcell::Job) -> Result<Observed<Output>>,
     ) -> Result<Success> {
-        let contents = store.read(job)?;
+        let job = self.job;
+        let contents = self.store.read(job)?;
         let doubts = job.doubts(&contents);
-        let sink = notes.log.sink();
+        self.texts = Texts::of(&job.sources(), &contents);
+        let sink = self.log.sink();
         let hooks = Hooks {
-            cancel: self.cancel.clone(),
+            cancel: cancel.clone(),
             log: Arc::new(move |line, _| sink(line)),
             progress: None,
             stdout: None,
         };
-        let mut runnable = job.assemble(contents, hooks)?;
-        if self.sanitizes {
-            runnable = runnable.observed_by(Harness::new().sanitize(true));
-        }
-        let mut observed = run(runnable)?;
+        let mut observed = run(job.assemble(contents, hooks)?.observed_by(job.watching.harness()))?;
+        let traced = self.take_notes(&mut observed);
+        let warnings = [doubts, observed.warnings].concat();
+        let mut output = observed.result.map_err(|error| with_doubts(error.into(), &warnings))?;
+        traced.and_then(|()| self.store.save(job.written_arrays(&output)?))?;
+        Ok(Success {
+            warnings: [warnings, job.unread(&output)].concat(),
+            timing: output.timing().map(Into::into),
+            results: job.take_results(&mut output),
+        })
+    }
+
+    /// Gives the verdict what was seen, and saves the trace, whether or not the run succeeded.
+    fn take_notes(&mut self, observed: &mut Observed<Output>) -> Result<()> {
+        let (job, verdict) = (self.job, &mut self.verdict);
         if let Some(cut @ 1..) = observed.stdout.len().checked_sub(MAX_STDOUT_BYTES) {
             observed.stdout.truncate(MAX_STDOUT_BYTES);
             observed
                 .warnings
                 .push(format!("`stdout` lacks the last {cut} bytes that were printed"));
         }
-        notes.program = job.program().map(|_| ProgramEnd {
+        verdict.program = job.program().map(|_| ProgramEnd {
             exit_code: ProgramEnd::exit_code_of(&observed.result),
             stdout: String::from_utf8_lossy(&observed.stdout).into_owned(),
         });
-        notes.mismatch = observed.mismatch.map(Mismatch::from);
-        let mut output = observed.result.map_err(|error| with_doubts(error.into(), &doubts))?;
-        store.save(job.written_arrays(&output)?)?;
-        Ok(Success {
-            warnings: [doubts, observed.warnings, job.unread(&output)].concat(),
-            timing: output.timing().map(Into::into),
-            results: job.take_results(&mut output),
-        })
+        verdict.mismatch = observed.mismatch.take().map(Into::into);
+        verdict.measures = Some(Measures::take(observed).of_first_buffers(MAX_BUFFERS));
+        verdict.timeline = job.watching.is_traced().then(|| Timeline::of(observed));
+        if job.watching.trace_file().is_none() {
+            return Ok(());
+        }
+        let mut trace = Trace::default();
+        trace.add(&job.submission(), observed)?;
+        self.store.save_trace(&|out| trace.write(out))
     }
 }
 
-/// A failed job's verdict has no warnings, and a file that was misread may be why its output seems wrong.
+/// A failed job's verdict has no warnings, and one of them may say why its output seems wrong.
 fn with_doubts(mut failure: Failure, doubts: &[String]) -> Failure {
     if failure.code == "mismatch" {
         failure.message.extend(doubts.iter().flat_map(|doubt| ["\n", doubt]));

@@ -3,14 +3,16 @@
 //!
 //! A job goes this way:
 //!
-//! 1. [`JobLines`] cuts a file into lines, and an [`Intake`] makes each a [`Ticket`] with a [`Job`].
+//! 1. [`JobLines`] cuts a file into lines, and an [`Intake`] makes of each a [`Ticket`] with a [`Job`], or one for each
+//!    combination of its matrix.
 //! 2. A [`Store`] reads the job's files, within the policy's limits.
-//! 3. A [`Judge`] runs and grades it on a worker, has the store save its outputs, and gives the [`Verdict`].
+//! 3. A [`Judge`] runs and grades it on one of its thread's [`Workers`], has the store save its outputs, and gives the [`Verdict`].
 //! 4. A [`ResultsFile`] keeps verdicts, so that a later run can skip their jobs.
 
 #![forbid(unsafe_code)]
 
 pub mod data;
+mod exact;
 mod failure;
 mod id;
 mod intake;
@@ -19,17 +21,30 @@ pub mod json;
 mod judge;
 mod kept_log;
 mod lines;
+pub mod measures;
 mod results_file;
 mod source;
+mod source_lines;
+mod spool;
+mod store;
+mod timeline;
+mod trace;
 pub mod verdict;
+mod verdict_lines;
+mod workers;
 
 pub use failure::{Failure, Result};
 pub use id::Id;
-pub use intake::{Intake, Ticket};
+pub use intake::{Intake, Ticket, Tickets};
 pub use job::Job;
-pub use judge::{Disk, Judge, Store};
+pub use judge::Judge;
 pub use kept_log::KeptLog;
 pub use lines::JobLines;
+pub use measures::Measures;
 pub use results_file::{Finished, ResultsFile};
 pub use source::{Limits, Source};
+pub use spool::Spool;
+pub use store::{Disk, Store};
+pub use trace::Trace;
 pub use verdict::Verdict;
+pub use workers::{Crew, Hardware, Workers};

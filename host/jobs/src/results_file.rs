@@ -2,19 +2,18 @@
 
 use std::collections::HashMap;
 use std::fs::{File, TryLockError};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use warpcell::Status;
 
-use crate::failure::DUPLICATE_ID;
 use crate::id::Key;
-use crate::verdict::STATUSES;
-use crate::{Failure, Id, Result, Ticket};
-
-const VERDICT_START: &[u8] = br#"{"id":"#;
+use crate::job::Combination;
+use crate::verdict::status_named;
+use crate::verdict_lines::{self, Ending};
+use crate::{Failure, Result, Ticket};
 
 /// A file that is open for more verdicts, and locked against other batches.
 pub struct ResultsFile {
@@ -35,7 +34,8 @@ impl Finished {
     pub fn status_of(&self, ticket: &Ticket) -> Option<Status> {
         // Two ids can round to one, so a rounded id counts only on its own line.
         let by_rounded_id = || {
-            let key = Key::of(Some(&ticket.id.as_ref()?.rounded()?), ticket.line);
+            let key =
+                Key::of(Some(&ticket.id.as_ref()?.rounded()?), ticket.matrix.as_ref(), ticket.line);
             self.0.get(&key).filter(|earlier| earlier.line == ticket.line)
         };
         self.0.get(&ticket.key).or_else(by_rounded_id).map(|earlier| earlier.status)
@@ -47,6 +47,7 @@ impl Finished {
 struct Summary {
     #[serde(deserialize_with = "Deserialize::deserialize")]
     id: Option<Box<RawValue>>,
+    matrix: Option<Combination>,
     status: String,
     code: Option<String>,
     line: Option<u64>,
@@ -54,11 +55,10 @@ struct Summary {
 
 impl Summary {
     fn read(self) -> Option<(Key, Earlier)> {
-        let status = STATUSES.into_iter().find(|status| self.status == status.as_str())?;
-        let owns_its_id = self.code.as_deref() != Some(DUPLICATE_ID);
-        let id = self.id.filter(|_| owns_its_id).and_then(|id| Id::read(&id));
-        let line = self.line.unwrap_or(0);
-        Some((Key::of(id.as_ref(), line), Earlier { status, line }))
+        let (status, line) = (status_named(&self.status)?, self.line.unwrap_or(0));
+        let key =
+            Key::of_verdict(self.id.as_deref(), self.code.as_deref(), self.matrix.as_ref(), line);
+        Some((key, Earlier { status, line }))
     }
 }
 
@@ -77,70 +77,16 @@ fn reopen(path: &Path) -> io::Result<ResultsFile> {
     if let Err(TryLockError::WouldBlock) = file.try_lock() {
         return Err(io::Error::other("another batch is writing it"));
     }
-    let mut reader = BufReader::new(file.try_clone()?);
-    let (mut finished, mut whole_bytes) = (Finished::default(), 0);
-    for number in 1_u64.. {
-        let mut line = Line::new(&mut reader);
-        let summary = serde_json::from_reader::<_, Summary>(BufReader::new(&mut line));
-        io::copy(&mut line, &mut io::sink())?;
-        let is_unfinished = summary.as_ref().is_err_and(|error| !error.is_data());
-        match summary.ok().and_then(Summary::read) {
-            Some((key, earlier)) => {
-                finished.0.insert(key, earlier);
-                if !line.has_end {
-                    file.write_all(b"\n")?;
-                }
-            }
-            None if line.is_blank => {}
-            None if is_unfinished && line.could_be_torn() => file.set_len(whole_bytes)?,
-            None => return Err(io::Error::other(format!("line {number} is not a verdict"))),
-        }
-        if !line.has_end {
-            break;
-        }
-        whole_bytes += line.bytes;
+    let mut finished = Finished::default();
+    let take = |summary: Summary| {
+        summary.read().map(|(key, earlier)| finished.0.insert(key, earlier)).is_some()
+    };
+    match verdict_lines::read_each(&file, take)? {
+        Ending::Whole => {}
+        Ending::Unterminated => file.write_all(b"\n")?,
+        Ending::TornAfter(whole_bytes) => file.set_len(whole_bytes)?,
     }
     Ok(ResultsFile { file, finished })
-}
-
-/// Reads up to the end of one line, and notes what it was like without keeping it.
-struct Line<R> {
-    reader: R,
-    bytes: u64,
-    has_end: bool,
-    is_blank: bool,
-    /// Its first few bytes, but for NULs. A crash leaves those where a file had grown and its data had not been written.
-    start: Vec<u8>,
-}
-
-impl<R: BufRead> Line<R> {
-    fn new(reader: R) -> Self {
-        Self { reader, bytes: 0, has_end: false, is_blank: true, start: Vec::new() }
-    }
-
-    fn could_be_torn(&self) -> bool {
-        !self.has_end && VERDICT_START.starts_with(&self.start)
-    }
-}
-
-impl<R: BufRead> Read for Line<R> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        if self.has_end {
-            return Ok(0);
-        }
-        let ready = self.reader.fill_buf()?;
-        let ready = &ready[..ready.len().min(out.len())];
-        let piece = ready.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
-        let count = piece.len();
-        out[..count].copy_from_slice(piece);
-        self.bytes += count as u64;
-        self.has_end = piece.ends_with(b"\n");
-        self.is_blank &= piece.trim_ascii().is_empty();
-        let wanted = VERDICT_START.len() - self.start.len();
-        self.start.extend(piece.iter().filter(|byte| **byte != 0).take(wanted));
-        self.reader.consume(count);
-        Ok(count)
-    }
 }
 
 #[cfg(test)]
@@ -158,10 +104,9 @@ mod tests {
         fs::write(&file, contents).unwrap();
         let mut intake = Intake::default();
         let statuses = ResultsFile::open(file.path()).map(|results| {
-            let tickets = ids
-                .iter()
-                .zip(1..)
-                .map(|(id, line)| intake.admit(line, format!("{{\"id\": {id}}}").as_bytes()));
+            let tickets = ids.iter().zip(1..).map(|(id, line)| {
+                intake.admit(line, format!("{{\"id\": {id}}}").as_bytes()).get(0)
+            });
             tickets.map(|ticket| results.finished.status_of(&ticket)).collect()
         });
         (statuses, fs::read_to_string(&file).unwrap())

@@ -8,7 +8,10 @@ use serde::{Serialize, Serializer};
 use warpcell::{Array, Output, Status, Value};
 
 use crate::data::Written;
-use crate::{Id, json};
+use crate::job::Combination;
+use crate::source_lines::SourceLine;
+use crate::timeline::Timeline;
+use crate::{Failure, Id, Job, Measures, Ticket, json};
 
 pub const STATUSES: [Status; 7] = [
     Status::Ok,
@@ -25,19 +28,33 @@ const WHOLE_LINE_BYTES: usize = 512 << 10;
 #[derive(Serialize)]
 pub struct Verdict {
     pub id: Option<Id>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matrix: Option<Combination>,
     #[serde(serialize_with = "status_by_name")]
     pub status: Status,
     pub device: Option<String>,
     #[serde(flatten)]
     pub cause: Option<Cause>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub source_lines: Vec<SourceLine>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mismatch: Option<Mismatch>,
     #[serde(flatten)]
     pub success: Option<Success>,
     #[serde(flatten)]
     pub program: Option<ProgramEnd>,
+    #[serde(flatten)]
+    pub measures: Option<Measures>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<Timeline>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub submission: Option<String>,
     pub log: String,
     pub line: u64,
+}
+
+pub fn status_named(name: &str) -> Option<Status> {
+    STATUSES.into_iter().find(|status| status.as_str() == name)
 }
 
 fn status_by_name<S: Serializer>(status: &Status, out: S) -> Result<S::Ok, S::Error> {
@@ -45,19 +62,23 @@ fn status_by_name<S: Serializer>(status: &Status, out: S) -> Result<S::Ok, S::Er
 }
 
 impl Verdict {
-    /// The verdict of a job that failed, so far with no word of a device or a log.
-    pub fn failed(id: Option<Id>, line: u64, status: Status, cause: Cause) -> Verdict {
-        let cause = Some(cause);
+    /// The verdict of a ticket, so far with no word of how its job ran.
+    pub fn of(ticket: &Ticket, status: Status, cause: Option<Cause>) -> Verdict {
         Verdict {
-            id,
+            id: ticket.id.clone(),
+            matrix: ticket.matrix.clone(),
             status,
             device: None,
             cause,
+            source_lines: Vec::new(),
             mismatch: None,
             success: None,
             program: None,
+            measures: None,
+            timeline: None,
+            submission: ticket.job.as_ref().ok().map(Job::submission),
             log: String::new(),
-            line,
+            line: ticket.line,
         }
     }
 
@@ -76,6 +97,12 @@ impl Verdict {
 pub struct Cause {
     pub code: String,
     pub message: String,
+}
+
+impl From<Failure> for Cause {
+    fn from(Failure { code, message, .. }: Failure) -> Cause {
+        Cause { code: code.into(), message }
+    }
 }
 
 #[derive(Serialize)]

@@ -4,15 +4,16 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::mem;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use warpcell::{Array, Cancel, Value, Worker};
-use warpcell_jobs::data::{Contents, OutputFiles, Typing};
-use warpcell_jobs::verdict::{Cause, JsonValue, Results, STATUSES, Success};
-use warpcell_jobs::{Failure, Job, Judge, Limits, Store, Verdict, json};
+use warpcell_jobs::data::{Contents, Fill, Typing};
+use warpcell_jobs::verdict::{Cause, JsonValue, Results, Success, status_named};
+use warpcell_jobs::{Crew, Disk, Failure, Job, Judge, Limits, Store, Verdict, Workers, json};
 
 use crate::blocking::{detached, raise_failure};
 use crate::runtime::Policy;
@@ -115,12 +116,30 @@ impl Intake {
         Self { intake: warpcell_jobs::Intake::default(), limits: policy.limits }
     }
 
-    fn admit(&mut self, line: u64, text: &[u8]) -> Ticket {
-        Ticket {
-            ticket: self.intake.admit(line, text),
-            limits: self.limits,
-            outputs: OutputFiles::default(),
+    fn admit(&mut self, line: u64, text: &[u8]) -> Tickets {
+        Tickets { tickets: self.intake.admit(line, text), limits: self.limits }
+    }
+}
+
+/// Those of one line.
+#[pyclass(frozen)]
+pub struct Tickets {
+    tickets: warpcell_jobs::Tickets,
+    limits: Limits,
+}
+
+#[pymethods]
+impl Tickets {
+    fn __len__(&self) -> usize {
+        self.tickets.count() as usize
+    }
+
+    fn __getitem__(&self, index: u64) -> PyResult<Ticket> {
+        if index >= self.tickets.count() {
+            return Err(PyIndexError::new_err(index));
         }
+        let disk = Disk::new(self.limits, Cancel::new());
+        Ok(Ticket { ticket: self.tickets.get(index), limits: self.limits, disk })
     }
 }
 
@@ -128,7 +147,7 @@ impl Intake {
 pub struct Ticket {
     pub ticket: warpcell_jobs::Ticket,
     limits: Limits,
-    outputs: OutputFiles,
+    disk: Disk,
 }
 
 impl Ticket {
@@ -152,7 +171,8 @@ impl Ticket {
                 Failure::not_found(format!("there is no folder {}", file.display())),
             ));
         }
-        self.outputs = detached(py, || OutputFiles::check(written))?;
+        let job = self.job(py)?.clone();
+        detached(py, || self.disk.check_written(&job))?;
         Ok(sources.iter().map(|source| (source.path(), format!("{source:?}"))).collect())
     }
 
@@ -166,12 +186,16 @@ impl Ticket {
         Ok(Packed::of(py, detached(py, || { self.limits }.read(&source))?))
     }
 
-    fn save(&self, py: Python<'_>, arrays: Vec<Packed>) -> PyResult<()> {
+    fn save(&mut self, py: Python<'_>, arrays: Vec<Packed>) -> PyResult<()> {
         let arrays = arrays
             .into_iter()
             .map(|packed| Ok(packed.unpack(py)?.array))
             .collect::<PyResult<Vec<_>>>()?;
-        detached(py, || self.outputs.save(&arrays, &Cancel::new()))
+        detached(py, || self.disk.save(arrays))
+    }
+
+    fn save_trace(&mut self, py: Python<'_>, trace: &[u8]) -> PyResult<()> {
+        detached(py, || self.disk.save_trace(&|out| out.write_all(trace)))
     }
 
     /// Its verdict, if it fails outside an actor.
@@ -182,18 +206,9 @@ impl Ticket {
         code: String,
         message: String,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let known = STATUSES.into_iter().find(|known| known.as_str() == status);
-        let status =
-            known.ok_or_else(|| PyValueError::new_err(format!("there is no status `{status}`")))?;
-        to_python(
-            py,
-            Verdict::failed(
-                self.ticket.id.clone(),
-                self.ticket.line,
-                status,
-                Cause { code, message },
-            ),
-        )
+        let unknown = || PyValueError::new_err(format!("there is no status `{status}`"));
+        let status = status_named(status).ok_or_else(unknown)?;
+        to_python(py, Verdict::of(&self.ticket, status, Some(Cause { code, message })))
     }
 }
 
@@ -201,6 +216,7 @@ impl Ticket {
 struct Carried {
     contents: Vec<Contents>,
     written: Vec<Array>,
+    trace: Option<Vec<u8>>,
 }
 
 impl Store for Carried {
@@ -212,14 +228,22 @@ impl Store for Carried {
         self.written = arrays;
         Ok(())
     }
+
+    fn save_trace(&mut self, fill: Fill<'_>) -> warpcell_jobs::Result<()> {
+        fill(self.trace.insert(Vec::new())).map_err(Failure::io)
+    }
 }
 
-/// One confined worker.
+/// The confined workers of one actor.
 #[pyclass(frozen)]
 pub struct Runner {
-    judge: Judge,
-    worker: Mutex<Worker>,
+    workers: Mutex<Workers<'static>>,
+    #[pyo3(get)]
+    confinement_gap: Option<String>,
 }
+
+/// A verdict, the arrays to save, and the trace if it goes to a file.
+type Reply<'py> = (Bound<'py, PyAny>, Vec<Packed>, Option<Vec<u8>>);
 
 #[pymethods]
 impl Runner {
@@ -230,40 +254,37 @@ impl Runner {
         device: &str,
         policy: &Policy,
     ) -> PyResult<Self> {
-        let worker =
-            detached(py, || Worker::isolated(worker_command, device, policy.policy.clone()))?;
-        let judge = Judge {
-            device: worker.device_name().into(),
-            cancel: Cancel::new(),
-            sanitizes: false,
-            retries: 0,
-        };
-        Ok(Self { judge, worker: Mutex::new(worker) })
+        let crew = isolated_crew(worker_command, policy);
+        let worker = detached(py, || crew.start(device))?;
+        let confinement_gap = worker.confinement_gap().map(Into::into);
+        Ok(Self { workers: Mutex::new(Workers::starting_with(worker, crew)), confinement_gap })
     }
 
-    fn confinement_gap(&self) -> Option<String> {
-        self.worker.lock().confinement_gap().map(Into::into)
-    }
-
-    /// Gives the verdict, and the arrays to save.
+    /// Runs the ticket at `index` among those of a line.
     fn run<'py>(
         &self,
         py: Python<'py>,
         line: u64,
         text: &[u8],
+        index: u64,
         sources: Vec<Packed>,
-    ) -> PyResult<(Bound<'py, PyAny>, Vec<Packed>)> {
-        let ticket = warpcell_jobs::Intake::default().admit(line, text);
+    ) -> PyResult<Reply<'py>> {
+        let ticket = warpcell_jobs::Tickets::of(line, text).get(index);
         let contents =
             sources.into_iter().map(|packed| packed.unpack(py)).collect::<PyResult<_>>()?;
-        let mut files = Carried { contents, written: Vec::new() };
-        let verdict = py.detach(|| {
-            self.judge.judge(ticket, &mut files, |job| Ok(self.worker.lock().run_once(job)))
-        });
+        let mut files = Carried { contents, written: Vec::new(), trace: None };
+        let judge =
+            Judge { cancel: Cancel::new(), sanitizes: false, counts_kernels: false, retries: 0 };
+        let verdict = py.detach(|| judge.judge(ticket, &mut files, &mut self.workers.lock()));
         let written = files
             .written
             .into_iter()
             .map(|array| Packed::of(py, Contents { array, typing: Typing::Stated }));
-        Ok((to_python(py, verdict)?, written.collect()))
+        Ok((to_python(py, verdict)?, written.collect(), files.trace))
     }
+}
+
+pub fn isolated_crew(worker_command: Vec<OsString>, policy: &Policy) -> Arc<Crew<'static>> {
+    let policy = policy.policy.clone();
+    Crew::new(move |device| Ok(Worker::isolated(&worker_command, device, policy.clone())?))
 }

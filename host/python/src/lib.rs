@@ -25,7 +25,7 @@ mod _native {
     use crate::{
         blocking::note_fork,
         build::build,
-        jobs::{Intake, JobLines, Runner, Ticket},
+        jobs::{Intake, JobLines, Runner, Ticket, Tickets},
         launch::Code,
         observer::Observer,
         plugin::{Instance, Plugin},

@@ -4,8 +4,8 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use warpcell::{BufferPages, Harness, Observed, Operation};
-use warpcell_cli::trace::Trace;
-use warpcell_core::KINDS;
+use warpcell_jobs::measures::Kernel;
+use warpcell_jobs::{Trace, json};
 
 use crate::blocking::detached;
 
@@ -28,8 +28,14 @@ impl Observer {
 #[pymethods]
 impl Observer {
     #[new]
-    fn new(sanitize: bool, trace: bool, allocation: Option<u64>, launch: Option<u64>) -> Self {
-        let harness = Harness::new().sanitize(sanitize).trace(trace);
+    fn new(
+        sanitize: bool,
+        trace: bool,
+        counters: bool,
+        allocation: Option<u64>,
+        launch: Option<u64>,
+    ) -> Self {
+        let harness = Harness::new().sanitize(sanitize).trace(trace).counters(counters);
         let harness = allocation.into_iter().fold(harness, Harness::fail_allocation);
         Self {
             harness: launch.into_iter().fold(harness, Harness::fail_launch),
@@ -51,12 +57,14 @@ impl Observer {
             );
             (name.clone(), *kind, faults.0, faults.1, moves.0, moves.1, counts.remote_accesses)
         };
-        let counts = KINDS.map(|kind| (kind, seen.count(kind))).into_iter().filter(|it| it.1 > 0);
+        let mut counters = Vec::new();
+        json::write(&mut counters, &Vec::from_iter(seen.kernels.iter().map(Kernel::from)))?;
         let peaks = ["device", "pinned", "pageable"].map(|pool| (pool, seen.peak_memory(pool)));
         let notes = PyDict::new(py);
         notes.set_item("operations", Vec::from_iter(seen.operations.iter().map(operation)))?;
         notes.set_item("pages", Vec::from_iter(seen.pages.iter().map(pages)))?;
-        notes.set_item("counts", Vec::from_iter(counts))?;
+        notes.set_item("counts", Vec::from_iter(seen.counts()))?;
+        notes.set_item("counters", counters)?;
         notes.set_item("peak_bytes", peaks)?;
         notes.set_item("warnings", seen.warnings)?;
         Ok(Some(notes))

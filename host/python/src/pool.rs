@@ -3,13 +3,12 @@
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use pyo3::prelude::*;
-use warpcell::Worker;
-use warpcell_jobs::{Disk, Judge, Limits};
+use warpcell_jobs::{Disk, Judge, Limits, Workers};
 
 use crate::blocking::detached;
-use crate::jobs::{Ticket, to_python};
+use crate::jobs::{Ticket, isolated_crew, to_python};
 use crate::runtime::Policy;
 
 #[pyclass(frozen)]
@@ -27,50 +26,45 @@ impl Cancel {
     }
 }
 
-/// What the workers of one pool have in common.
+/// What the threads of one pool have in common.
 #[pyclass(frozen)]
 pub struct Crew {
-    command: Vec<OsString>,
+    crew: Arc<warpcell_jobs::Crew<'static>>,
     device: String,
-    policy: Py<Policy>,
+    limits: Limits,
     sanitizes: bool,
-    /// Jobs share this, and a timed one has it alone.
-    turns: Arc<RwLock<()>>,
 }
 
 #[pymethods]
 impl Crew {
     #[new]
-    fn new(command: Vec<OsString>, device: String, policy: Py<Policy>, sanitizes: bool) -> Self {
-        Self { command, device, policy, sanitizes, turns: Arc::default() }
+    fn new(command: Vec<OsString>, device: String, policy: &Policy, sanitizes: bool) -> Self {
+        Self { crew: isolated_crew(command, policy), device, limits: policy.limits, sanitizes }
     }
 
     /// The worker dies with the thread that starts it.
     fn start_worker(&self, py: Python<'_>) -> PyResult<PoolWorker> {
-        let Policy { policy, limits } = self.policy.get();
-        let worker =
-            detached(py, || Worker::isolated(self.command.clone(), &self.device, policy.clone()))?;
+        let worker = detached(py, || self.crew.start(&self.device))?;
         Ok(PoolWorker {
             device: worker.device_name().into(),
             confinement_gap: worker.confinement_gap().map(Into::into),
-            worker: Mutex::new(worker),
-            limits: *limits,
+            workers: Mutex::new(Workers::starting_with(worker, self.crew.clone())),
+            limits: self.limits,
             sanitizes: self.sanitizes,
-            turns: self.turns.clone(),
         })
     }
 }
 
+/// One thread's worker on the pool's device, and those on the devices that its jobs have named.
 #[pyclass(frozen)]
 pub struct PoolWorker {
     #[pyo3(get)]
     device: String,
     #[pyo3(get)]
     confinement_gap: Option<String>,
-    worker: Mutex<Worker>,
+    workers: Mutex<Workers<'static>>,
     limits: Limits,
     sanitizes: bool,
-    turns: Arc<RwLock<()>>,
 }
 
 #[pymethods]
@@ -83,16 +77,13 @@ impl PoolWorker {
         cancel: &Cancel,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (ticket, Cancel(cancel)) = (ticket.borrow().ticket.clone(), cancel);
-        let is_timed = ticket.job.as_ref().is_ok_and(|job| job.grading.timed_runs.is_some());
-        let (device, sanitizes) = (self.device.clone(), self.sanitizes);
-        let judge = Judge { device, cancel: cancel.clone(), sanitizes, retries: 0 };
-        let verdict = py.detach(|| {
-            judge.judge(ticket, &mut Disk::new(self.limits, cancel.clone()), |job| {
-                let _alone = is_timed.then(|| self.turns.write());
-                let _among_others = (!is_timed).then(|| self.turns.read());
-                Ok(self.worker.lock().run_once(job))
-            })
-        });
-        to_python(py, verdict)
+        let judge = Judge {
+            cancel: cancel.clone(),
+            sanitizes: self.sanitizes,
+            counts_kernels: false,
+            retries: 0,
+        };
+        let mut disk = Disk::new(self.limits, cancel.clone());
+        to_python(py, py.detach(|| judge.judge(ticket, &mut disk, &mut self.workers.lock())))
     }
 }

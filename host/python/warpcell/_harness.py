@@ -1,6 +1,7 @@
 """Runs a call under observation, for tests and for traces."""
 
 import copy
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from os import PathLike
@@ -52,6 +53,8 @@ class Observed(Generic[Result]):
     pages: list[Pages]
     peak_bytes: dict[str, int]
     """Of `device`, `pinned` and `pageable` memory."""
+    counters: list[dict[str, Any]]
+    """With `Harness(counters=True)`, those of each kernel, as a verdict has them."""
     warnings: list[str]
     _observer: _native.Observer | None = field(repr=False, compare=False)
 
@@ -74,12 +77,13 @@ class Observed(Generic[Result]):
 class Harness:
     """Runs each call in a fresh instance, and says what that did, also if it failed.
 
-    `sanitize` needs the CPU device. `trace` times each operation. `fail_allocation` and
-    `fail_launch` refuse the plugin's Nth allocation or launch, counted from 1.
+    `sanitize` and `counters` need the CPU device. `trace` times each operation. `fail_allocation`
+    and `fail_launch` refuse the plugin's Nth allocation or launch, counted from 1.
     """
 
     sanitize: bool = False
     trace: bool = False
+    counters: bool = False
     fail_allocation: int | None = None
     fail_launch: int | None = None
 
@@ -105,7 +109,7 @@ class Harness:
 
     def _observe(self, subject: Subject, work: Callable[[Subject], Result]) -> Observed[Result]:
         observer = _native.Observer(
-            self.sanitize, self.trace, self.fail_allocation, self.fail_launch
+            self.sanitize, self.trace, self.counters, self.fail_allocation, self.fail_launch
         )
         watched = copy.copy(subject)
         watched._observer = observer
@@ -125,6 +129,7 @@ class Harness:
             counts=dict(notes["counts"]),
             pages=list(map(Pages._make, notes["pages"])),
             peak_bytes=dict(notes["peak_bytes"]),
+            counters=json.loads(notes["counters"]),
             warnings=notes["warnings"],
             _observer=observer if self.trace else None,
         )

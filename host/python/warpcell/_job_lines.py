@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _native
 from ._errors import Error, Refused
@@ -16,7 +16,25 @@ def fail(ticket: _native.Ticket, error: Error) -> Verdict:
     return ticket.fail(error.status, error.code, error.message)
 
 
-def lines_of(jobs: Jobs) -> Iterator[tuple[int, bytes, Refused | None]]:
+class Taken(NamedTuple):
+    """One job of a line. A line with a matrix has one for each combination."""
+
+    ticket: _native.Ticket
+    refusal: Refused | None
+    """Why the caller's dictionary could not become a line."""
+    origin: tuple[int, bytes, int]
+    """The line's number and text, and the job's place among its jobs."""
+
+
+def take_each(jobs: Jobs, policy: _native.Policy) -> Iterator[Taken]:
+    intake = _native.Intake(policy)
+    for line, text, refusal in _lines_of(jobs):
+        tickets = intake.admit(line, text)
+        for index in range(len(tickets)):
+            yield Taken(tickets[index], refusal, (line, text, index))
+
+
+def _lines_of(jobs: Jobs) -> Iterator[tuple[int, bytes, Refused | None]]:
     """A dictionary that JSON cannot hold comes with why, and with a line that has only its id."""
     if isinstance(jobs, str | os.PathLike):
         yield from ((line, text, None) for line, text in _native.JobLines(jobs))

@@ -9,7 +9,7 @@ from typing import Any
 
 from . import _native, _worker
 from ._errors import Error
-from ._job_lines import Jobs, Verdict, fail, lines_of
+from ._job_lines import Jobs, Verdict, fail, take_each
 from ._runtime import LOGGER, Policy, read_policy
 
 
@@ -76,6 +76,8 @@ class Pool:
 
     def submit(self, job: Mapping[str, Any]) -> Submission:
         """Takes one job, and returns at once."""
+        if isinstance(job, Mapping) and job.get("matrix") is not None:
+            raise ValueError("a job with a `matrix` has many verdicts; give it to `map`")
         [submission] = self._submit_each([job])
         return submission
 
@@ -131,9 +133,8 @@ class Pool:
                 submission.cancel()
 
     def _submit_each(self, jobs: Jobs) -> Iterator[Submission]:
-        intake = _native.Intake(self._policy)
-        for line, text, refusal in lines_of(jobs):
-            yield self._submit(intake.admit(line, text), refusal)
+        for ticket, refusal, _ in take_each(jobs, self._policy):
+            yield self._submit(ticket, refusal)
 
     def _submit(self, ticket: _native.Ticket, refusal: Error | None) -> Submission:
         cancel = _native.Cancel()

@@ -11,7 +11,7 @@ import ray
 
 from . import _native
 from ._errors import Error
-from ._job_lines import Jobs, Verdict, fail, lines_of
+from ._job_lines import Jobs, Verdict, fail, take_each
 
 _KEPT_FILES = 64
 
@@ -21,8 +21,8 @@ class Parcel:
     """A job that is ready to go to an actor."""
 
     ticket: _native.Ticket
-    line: int
-    text: bytes
+    origin: tuple[int, bytes, int]
+    """What the actor makes the same ticket from."""
     sources: list[Any]
     """A reference to the contents of each file that it reads."""
     losses: int = 0
@@ -30,9 +30,8 @@ class Parcel:
 
 def parcels(jobs: Jobs, policy: _native.Policy) -> Iterator[Parcel | Verdict]:
     """A job that cannot be sent comes as its verdict."""
-    intake, store = _native.Intake(policy), _FileStore()
-    for line, text, refusal in lines_of(jobs):
-        ticket = intake.admit(line, text)
+    store = _FileStore()
+    for ticket, refusal, origin in take_each(jobs, policy):
         try:
             if refusal:
                 raise refusal
@@ -43,7 +42,7 @@ def parcels(jobs: Jobs, policy: _native.Policy) -> Iterator[Parcel | Verdict]:
         except Error as error:
             yield fail(ticket, error)
         else:
-            yield Parcel(ticket, line, text, sources)
+            yield Parcel(ticket, origin, sources)
 
 
 class _FileStore:

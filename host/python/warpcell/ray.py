@@ -60,7 +60,7 @@ def _map(jobs: Jobs, device: str, size: int, policy: Policy) -> Iterator[Verdict
 
 
 class _Actor:
-    """Has one confined worker, which dies with it."""
+    """Has a confined worker for each device that its jobs name. They die with it."""
 
     def start(self, device: str, settings: list[tuple[str, str]]) -> Error | None:
         try:
@@ -68,12 +68,14 @@ class _Actor:
             self._runner = _native.Runner(command, device, _native.Policy(None, settings))
         except Error as error:
             return error
-        if gap := self._runner.confinement_gap():
+        if gap := self._runner.confinement_gap:
             LOGGER.warning("the worker is not confined: %s", gap)
         return None
 
-    def run(self, line: int, text: bytes, sources: list[Any]) -> tuple[Verdict, list[Any]]:
-        return self._runner.run(line, text, ray.get(sources))
+    def run(
+        self, origin: tuple[int, bytes, int], sources: list[Any]
+    ) -> tuple[Verdict, list[Any], bytes | None]:
+        return self._runner.run(*origin, ray.get(sources))
 
 
 class _Pool:
@@ -96,7 +98,7 @@ class _Pool:
         """Gives out the jobs that wait, and waits for an actor to start or to end one."""
         while self.waiting and self._idle:
             actor, parcel = self._idle.pop(), self.waiting.popleft()
-            self.running[actor.run.remote(parcel.line, parcel.text, parcel.sources)] = actor, parcel
+            self.running[actor.run.remote(parcel.origin, parcel.sources)] = actor, parcel
         while len(self._starting) < len(self.waiting):
             actor = self._actor.remote()
             self._starting[actor.start.remote(*self._setup)] = actor
@@ -130,12 +132,14 @@ class _Pool:
         actor, parcel = self.running.pop(reply)
         try:
             verdict: Verdict
-            verdict, arrays = ray.get(reply)
+            verdict, arrays, trace = ray.get(reply)
         except _LOSSES as cause:
             ray.kill(actor)
             return self._retry(parcel, type(cause).__name__)
         self._idle.append(actor)
         try:
+            if trace is not None:
+                parcel.ticket.save_trace(trace)
             if verdict["status"] == "ok":
                 parcel.ticket.save(arrays)
         except Error as error:

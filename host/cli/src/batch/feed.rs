@@ -3,14 +3,12 @@
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use warpcell::Cancel;
-use warpcell_jobs::{Failure, Intake, JobLines, Result, Ticket};
+use warpcell_jobs::{Failure, Intake, JobLines, Result, Tickets};
 
 const PATROL: Duration = Duration::from_millis(50);
 
@@ -30,7 +28,9 @@ pub fn open(path: &Path) -> Result<JobFile> {
         let kind = file.metadata()?.file_type();
         let mut count = None;
         if kind.is_file() || kind.is_dir() {
-            count = Some(JobLines::new(&file).try_fold(0, |count, line| line.map(|_| count + 1))?);
+            let counts = JobLines::new(&file)
+                .map(|line| line.map(|(at, text)| Tickets::of(at, &text).count()));
+            count = Some(counts.sum::<io::Result<u64>>()?);
             file.rewind()?;
         }
         Ok(JobFile { path: path.into(), reader: Box::new(file), count })
@@ -38,46 +38,36 @@ pub fn open(path: &Path) -> Result<JobFile> {
     open().map_err(|error| Failure::unusable_path("read", path, &error))
 }
 
-pub struct Feed {
-    tickets: Mutex<Receiver<Result<Ticket>>>,
-    failure: OnceLock<Failure>,
-}
+pub struct Feed(Receiver<Result<Tickets>>);
 
 impl Feed {
     /// A thread reads, so that a silent pipe cannot keep a signal from ending the batch.
     pub fn start(JobFile { path, reader, .. }: JobFile) -> Feed {
-        let (sender, tickets) = mpsc::sync_channel(1);
+        let (sender, lines) = mpsc::sync_channel(1);
         thread::spawn(move || {
             let mut intake = Intake::default();
             for line in JobLines::new(reader) {
                 let is_last = line.is_err();
-                let ticket = line.map(|(number, text)| intake.admit(number, &text));
-                if sender
-                    .send(ticket.map_err(|error| Failure::unusable_path("read", &path, &error)))
-                    .is_err()
+                let line = line.map_err(|error| Failure::unusable_path("read", &path, &error));
+                if sender.send(line.map(|(number, text)| intake.admit(number, &text))).is_err()
                     || is_last
                 {
                     return;
                 }
             }
         });
-        Feed { tickets: Mutex::new(tickets), failure: OnceLock::new() }
+        Feed(lines)
     }
 
-    pub fn next(&self, cancel: &Cancel) -> Option<Ticket> {
-        let tickets = self.tickets.lock();
+    /// The tickets of the next line. Nothing at the end, or after a cancel.
+    pub fn next(&self, cancel: &Cancel) -> Result<Option<Tickets>> {
         while !cancel.is_cancelled() {
-            match tickets.recv_timeout(PATROL) {
-                Ok(ticket) => return ticket.map_err(|failure| self.failure.set(failure)).ok(),
+            match self.0.recv_timeout(PATROL) {
+                Ok(tickets) => return tickets.map(Some),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => break,
             }
         }
-        None
-    }
-
-    /// Fails if the jobs could not be read to their end.
-    pub fn end(self) -> Result<()> {
-        self.failure.into_inner().map_or(Ok(()), Err)
+        Ok(None)
     }
 }

@@ -1,16 +1,15 @@
-//! One thread of a batch: it takes jobs to their verdicts on its own worker.
+//! One thread of a batch: it takes jobs to their verdicts on its own workers.
 
 use std::path::Path;
 
-use parking_lot::RwLock;
-use warpcell::Worker;
 use warpcell_jobs::job::{KernelLaunch, ProgramRun, Task};
-use warpcell_jobs::{Disk, Judge, Limits, Result, Ticket, Verdict};
+use warpcell_jobs::{Disk, Hardware, Judge, Limits, Ticket, Verdict, Workers};
 
-use super::feed::Feed;
 use super::ledger::Ledger;
+use super::waiting::Waiting;
 use crate::options::CompilerArguments;
 
+/// What every thread of a batch goes by.
 pub struct Runner<'a> {
     pub judge: Judge,
     pub limits: Limits,
@@ -18,32 +17,29 @@ pub struct Runner<'a> {
     pub compiler: &'a CompilerArguments,
     /// The file of jobs.
     pub jobs: &'a Path,
-    /// It starts with its first job, so that a short batch starts few.
-    pub worker: Option<Worker>,
-    pub start: &'a (dyn Fn(&str) -> Result<Worker> + Sync),
-    /// The device's jobs share this, and a timed one has it alone.
-    pub turns: &'a RwLock<()>,
+    pub waiting: Waiting,
+    pub ledger: &'a Ledger,
 }
 
 impl Runner<'_> {
-    pub fn serve(mut self, feed: &Feed, ledger: &Ledger) {
-        let cancel = self.judge.cancel.clone();
-        while let Some(ticket) = feed.next(&cancel) {
-            if ledger.count_earlier(&ticket) {
+    /// Takes the tickets with these needs. After a cancel it still takes them, so that nobody waits for room.
+    pub fn serve(&self, mut workers: Workers<'_>, needs: &[Option<Hardware>]) {
+        let cancel = &self.judge.cancel;
+        while let Some(ticket) = self.waiting.take(needs) {
+            if cancel.is_cancelled() {
                 continue;
             }
-            let verdict = self.run(ticket);
+            let verdict = self.run(ticket, &mut workers);
             // A job that was cut short has no verdict, so that it runs when the batch resumes.
             let was_cut_short = cancel.is_cancelled()
                 && verdict.cause.as_ref().is_some_and(|cause| cause.code == "cancelled");
-            if !was_cut_short && !ledger.add(&verdict) {
+            if !was_cut_short && !self.ledger.add(&verdict) {
                 cancel.cancel();
             }
         }
     }
 
-    fn run(&mut self, mut ticket: Ticket) -> Verdict {
-        let is_timed = ticket.job.as_ref().is_ok_and(|job| job.grading.timed_runs.is_some());
+    fn run(&self, mut ticket: Ticket, workers: &mut Workers<'_>) -> Verdict {
         if let Ok(
             Task::Launch(KernelLaunch { include, define, arch, .. })
             | Task::Program(ProgramRun { include, define, arch, .. }),
@@ -58,11 +54,6 @@ impl Runner<'_> {
             job.program().map_or(Ok(()), |it| it.check_cannot_read_its_line(self.jobs))?;
             Ok(job)
         });
-        self.judge.judge(ticket, &mut Disk::new(self.limits, self.judge.cancel.clone()), |job| {
-            let _alone = is_timed.then(|| self.turns.write());
-            let _among_others = (!is_timed).then(|| self.turns.read());
-            let worker = self.worker.take().map_or_else(|| (self.start)(&self.judge.device), Ok)?;
-            Ok(self.worker.insert(worker).run_once(job))
-        })
+        self.judge.judge(ticket, &mut Disk::new(self.limits, self.judge.cancel.clone()), workers)
     }
 }

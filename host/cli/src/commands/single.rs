@@ -129,8 +129,9 @@ pub fn execute(job: &Job, read: Read, title: &str, invocation: &Invocation) -> R
         progress: Some(Arc::new(console.progress_sink())),
         stdout: stdout.as_ref().map(ProgramOutput::sink),
     };
-    let runnable = job.assemble(contents, hooks)?.observed_by(observation.harness.clone());
-    let mut worker = invocation.open_worker(options.sanitize, policy)?;
+    let runnable =
+        job.assemble(contents, hooks)?.observed_by(observation.harness.clone().brief(true));
+    let mut worker = invocation.open_worker(options.needs_the_cpu(), policy)?;
     invocation.stage(&format!("running {title}"))?;
     let passed_on = stdout.as_ref().filter(|_| !invocation.reporter.prints_json);
     passed_on.iter().for_each(|stdout| stdout.pass_to_stdout(console.clone()));
@@ -150,6 +151,7 @@ pub fn execute(job: &Job, read: Read, title: &str, invocation: &Invocation) -> R
     });
     let mut report = concluded.unwrap_or_else(Report::of_failure);
     report.members.extend(seen.members);
+    report.summary.splice(..0, seen.summary);
     if let Some(stdout) = stdout {
         report = report.field("exit_code", exit_code).field("stdout", stdout.take_text());
     }

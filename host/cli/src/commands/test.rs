@@ -8,14 +8,13 @@ use serde::Serialize;
 use warpcell::{Call, Error, Job, Status};
 use warpcell_jobs::data::Destination;
 use warpcell_jobs::verdict::{Cause, milliseconds};
-use warpcell_jobs::{Failure, KeptLog, Limits, Result, Source, json};
+use warpcell_jobs::{Failure, KeptLog, Limits, Measures, Result, Source, Spool, json};
 
 use crate::invocation::Invocation;
 use crate::junit::Junit;
-use crate::observation::{MemoryUse, Observation};
+use crate::observation::Observation;
 use crate::options::TestArguments;
 use crate::report::{Report, write_line};
-use crate::spool::Spool;
 
 /// How one test ended.
 pub struct TestResult {
@@ -24,7 +23,7 @@ pub struct TestResult {
     pub time: Duration,
     log: String,
     warnings: Vec<String>,
-    memory: MemoryUse,
+    measures: Measures,
 }
 
 /// An item of `tests` in JSON.
@@ -38,7 +37,7 @@ struct TestObject<'a> {
     log: &'a str,
     warnings: &'a [String],
     #[serde(flatten)]
-    memory: &'a MemoryUse,
+    measures: &'a Measures,
 }
 
 impl TestResult {
@@ -60,7 +59,7 @@ impl TestResult {
     }
 
     fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Self { name, error, time, log, warnings, memory } = self;
+        let Self { name, error, time, log, warnings, measures } = self;
         let cause = error
             .as_ref()
             .map(|error| Cause { code: error.code().into(), message: error.to_string() });
@@ -74,7 +73,7 @@ impl TestResult {
                 wall_ms: milliseconds(*time),
                 log,
                 warnings,
-                memory,
+                measures,
             },
         )
     }
@@ -93,7 +92,7 @@ impl TestResult {
     }
 }
 
-/// All that is kept of the tests that have run, which does not grow in memory with their number.
+/// All that is kept of the tests that have run, which does not grow in measures with their number.
 #[derive(Default)]
 struct Tally {
     passed: usize,
@@ -200,14 +199,14 @@ pub fn execute(arguments: &TestArguments, invocation: &Invocation) -> Result<Rep
             worker.run_once(Job::call(&*file, wasm.clone(), call).observed_by(harness.clone()));
         let time = started.elapsed();
         observation.add_to_trace(&name, &observed, invocation)?;
-        let memory = MemoryUse::take(&mut observed);
+        let measures = Measures::take(&mut observed);
         let result = TestResult {
             name,
             error: observed.result.err(),
             time,
             log: log.take(),
             warnings: observed.warnings,
-            memory,
+            measures,
         };
         reporter.print_now(&result.headline());
         result

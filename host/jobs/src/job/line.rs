@@ -11,8 +11,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-use super::{Grading, Job, ProgramRun, Runs, Task, words};
+use super::{Grading, Job, Matrix, Param, ProgramRun, Runs, Task, Tracing, Watching, words};
 use crate::data::DataFile;
+use crate::exact::Exact;
 use crate::{Failure, Id, Result};
 
 /// The keys that any job may have, beside `id`. All others are its task's.
@@ -30,10 +31,36 @@ struct Common {
     poison: Option<bool>,
     #[serde(default)]
     texts: IndexMap<PathBuf, String>,
+    device: Option<String>,
+    #[serde(default)]
+    policy: IndexMap<String, Exact>,
+    #[serde(default)]
+    sanitize: bool,
+    #[serde(default)]
+    counters: bool,
+    #[serde(default)]
+    trace: Tracing,
+    submission: Option<Param>,
 }
 
-const COMMON_KEYS: [&str; 9] =
-    ["id", "timeout", "expect", "rtol", "atol", "time", "save", "poison", "texts"];
+const COMMON_KEYS: [&str; 16] = [
+    "id",
+    "timeout",
+    "expect",
+    "rtol",
+    "atol",
+    "time",
+    "save",
+    "poison",
+    "texts",
+    "device",
+    "policy",
+    "sanitize",
+    "counters",
+    "trace",
+    "submission",
+    "matrix",
+];
 
 fn timed_runs<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<Runs>, D::Error> {
     match Json::deserialize(from)? {
@@ -45,24 +72,54 @@ fn timed_runs<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<
 
 type Keys<'a> = IndexMap<String, &'a RawValue>;
 
-impl Job {
+/// What a line asks for.
+pub(crate) enum Line {
+    Job(Box<Job>),
+    Matrix(Matrix),
+}
+
+impl Line {
     /// The id comes also with a line that is refused, if it can be read.
-    pub(crate) fn parse(text: &[u8]) -> (Option<Id>, Result<Job>) {
-        let mut keys: Keys<'_> = match serde_json::from_slice(text) {
+    pub fn parse(text: &[u8]) -> (Option<Id>, Result<Line>) {
+        let keys = match keys_of(text) {
             Ok(keys) => keys,
-            Err(cause) => {
-                return (
-                    None,
-                    Err(Failure::bad_input(format!("the line is not a JSON object: {cause}"))),
-                );
-            }
+            Err(failure) => return (None, Err(failure)),
         };
-        keys.retain(|_, value| value.get() != "null");
-        match keys.get("id").and_then(|id| Id::read(id)) {
-            Some(id) => (Some(id), job(keys)),
-            None => (None, Err(Failure::bad_input("a job needs an `id`: a string or a number"))),
-        }
+        let id = keys.get("id").and_then(|id| Id::read(id));
+        let line = match (&id, keys.contains_key("matrix")) {
+            (None, _) => Err(Failure::bad_input("a job needs an `id`: a string or a number")),
+            (_, true) => Matrix::read(text).map(Line::Matrix),
+            (_, false) => job(keys).map(|job| Line::Job(job.into())),
+        };
+        (id, line)
     }
+}
+
+impl Job {
+    /// For a line with no matrix.
+    pub(super) fn of_line(text: &[u8]) -> Result<Job> {
+        job(keys_of(text)?)
+    }
+}
+
+fn keys_of(text: &[u8]) -> Result<Keys<'_>> {
+    let mut keys: Keys<'_> = serde_json::from_slice(text)
+        .map_err(|cause| Failure::bad_input(format!("the line is not a JSON object: {cause}")))?;
+    keys.retain(|_, value| value.get() != "null");
+    Ok(keys)
+}
+
+/// A policy's keys may be written with dots, or as objects within objects.
+fn settings_of(table: IndexMap<String, Exact>) -> Vec<(String, String)> {
+    let flatten = |(name, value): (String, Exact)| match value {
+        Exact::Null => Vec::new(),
+        Exact::Object(inner) => settings_of(inner)
+            .into_iter()
+            .map(|(key, value)| (format!("{name}.{key}"), value))
+            .collect(),
+        value => vec![(name, value.to_string())],
+    };
+    table.into_iter().flat_map(flatten).collect()
 }
 
 fn job(keys: Keys<'_>) -> Result<Job> {
@@ -78,16 +135,28 @@ fn job(keys: Keys<'_>) -> Result<Job> {
             ));
         }
     };
-    let Common { timeout, expect, rtol, atol, time, save, poison, texts } = read(&common)?;
-    let grading = Grading {
-        expected: expect,
-        rtol,
-        atol,
-        poisons: poison.unwrap_or(false),
-        timed_runs: time,
+    let common: Common = read(&common)?;
+    let job = Job {
+        task,
+        timeout: common.timeout,
+        grading: Grading {
+            expected: common.expect,
+            rtol: common.rtol,
+            atol: common.atol,
+            poisons: common.poison.unwrap_or(false),
+            timed_runs: common.time,
+        },
+        saves: common.save.unwrap_or(true),
+        texts: common.texts.into_iter().map(|(name, text)| (name, text.into())).collect(),
+        device: common.device,
+        policy: settings_of(common.policy),
+        watching: Watching {
+            sanitizes: common.sanitize,
+            counts_kernels: common.counters,
+            tracing: common.trace,
+        },
+        submission: common.submission.map(|Param(name)| name),
     };
-    let texts = texts.into_iter().map(|(name, text)| (name, text.into())).collect();
-    let job = Job { task, timeout, grading, saves: save.unwrap_or(true), texts };
     job.check_texts().map(|()| job)
 }
 
@@ -115,6 +184,10 @@ fn read<'a, T: Deserialize<'a>>(keys: &'a Keys<'a>) -> Result<T> {
 mod tests {
     use super::*;
 
+    fn parse(text: &[u8]) -> (Option<Id>, Result<Job>) {
+        (Line::parse(text).0, Job::of_line(text))
+    }
+
     #[test]
     fn a_mistake_is_named_and_keeps_the_id() {
         let kernel = r#""source": "k.ptx", "kernel": "k", "block": [8, 8]"#;
@@ -140,7 +213,7 @@ mod tests {
             (&format!(r#"{kernel}, "grid": [1, 0]"#), "`grid`: `0`"),
             (&format!(r#"{kernel}, "grid": 1, "args": ["i8=300"]"#), "`i8=300`"),
         ] {
-            let (id, job) = Job::parse(format!(r#"{{"id": 7, {fields}}}"#).as_bytes());
+            let (id, job) = parse(format!(r#"{{"id": 7, {fields}}}"#).as_bytes());
             let message = job.err().unwrap().message;
             assert!(
                 id.unwrap().to_string() == "7" && message.contains(words),
@@ -154,7 +227,7 @@ mod tests {
     fn numbers_keep_their_digits_and_the_last_of_a_key_counts() {
         let line = r#"{"id": 12345678901234567890123, "plugin": "a", "plugin": "b", "entry": null, "inputs": null,
             "params": {"x": 1, "x": 0.39335362306983956, "y": true, "z": "\u00e9"}}"#;
-        let (Some(id), Ok(Job { task: Task::Call(call), .. })) = Job::parse(line.as_bytes()) else {
+        let (Some(id), Ok(Job { task: Task::Call(call), .. })) = parse(line.as_bytes()) else {
             panic!("not a call")
         };
         assert_eq!(

@@ -6,7 +6,9 @@ mod grading;
 mod kernel_argument;
 mod launch;
 mod line;
+mod matrix;
 mod program;
+mod watching;
 pub mod words;
 
 use std::path::PathBuf;
@@ -21,7 +23,11 @@ pub use self::call::{Param, PluginCall};
 pub use self::grading::{Grading, Runs};
 pub use self::kernel_argument::KernelArgument;
 pub use self::launch::{KernelLaunch, cuda_options};
+pub(crate) use self::line::Line;
+pub use self::matrix::Combination;
+pub(crate) use self::matrix::Matrix;
 pub use self::program::{Files, ProgramRun, Standard};
+pub use self::watching::{Tracing, Watching};
 use crate::data::{Contents, Written};
 use crate::verdict::{Results, microseconds};
 use crate::{Failure, Result, Source};
@@ -37,6 +43,13 @@ pub struct Job {
     pub saves: bool,
     /// The texts of sources, by the names that its task gives them. No file is read for those.
     pub texts: IndexMap<PathBuf, Arc<str>>,
+    /// Its device, in place of its batch's.
+    pub device: Option<String>,
+    /// Keys of the policy, with tighter values for them.
+    pub policy: Vec<(String, String)>,
+    pub watching: Watching,
+    /// Whose code it runs, if the name of its file does not tell.
+    pub submission: Option<String>,
 }
 
 #[derive(Clone)]
@@ -83,6 +96,10 @@ impl Job {
             grading: Grading::default(),
             saves: true,
             texts: IndexMap::new(),
+            device: None,
+            policy: Vec::new(),
+            watching: Watching::default(),
+            submission: None,
         }
     }
 
@@ -131,6 +148,12 @@ impl Job {
     fn expected(&self) -> Vec<Source> {
         let arrays = self.grading.expected.values().cloned().map(Source::Expected);
         arrays.chain(self.program().and_then(ProgramRun::expected_file)).collect()
+    }
+
+    /// The name under which a report ranks it.
+    pub fn submission(&self) -> String {
+        let first_file = || Some(self.code().first()?.path().display().to_string());
+        self.submission.clone().or_else(first_file).unwrap_or_default()
     }
 
     pub fn program(&self) -> Option<&ProgramRun> {
@@ -210,6 +233,7 @@ impl Job {
                 }
             }
         };
+        let job = self.policy.iter().fold(job, |job, (key, value)| job.tighten(key, value));
         Ok(self.grading.apply(job, expected))
     }
 

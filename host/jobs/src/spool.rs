@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::io::{self, BufWriter, Seek, Write};
 
 use tempfile::SpooledTempFile;
-use warpcell_jobs::{Failure, Result};
+
+use crate::{Failure, Result};
 
 const MAX_BYTES_IN_MEMORY: usize = 4 << 20;
 
