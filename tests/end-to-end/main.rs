@@ -8,6 +8,7 @@ mod batch;
 mod check;
 mod cli;
 mod conformance;
+mod counters;
 mod cuda_sources;
 mod cudarc_objects;
 mod data_files;
@@ -34,10 +35,12 @@ mod programs;
 mod projects;
 mod queueing;
 mod releases;
+mod reports;
 mod reuse;
 mod sequences;
 mod signals;
 mod support;
+mod sweeps;
 mod teams;
 mod tensor_cores;
 mod trace;
@@ -122,6 +125,7 @@ fn main() -> ExitCode {
         check::add,
         cli::add,
         conformance::add,
+        counters::add,
         cuda_sources::add,
         cudarc_objects::add,
         data_files::add,
@@ -149,9 +153,11 @@ fn main() -> ExitCode {
         projects::add,
         queueing::add,
         releases::add,
+        reports::add,
         reuse::add,
         sequences::add,
         signals::add,
+        sweeps::add,
         tensor_cores::add,
         trace::add,
         wall::add,

@@ -18,7 +18,12 @@ pub fn add(suite: &mut Suite) {
     cases!(
         suite,
         &["cpu"],
-        [all_of_its_wit_links, its_policy_is_read_whole, its_results_are_resumed_from]
+        [
+            all_of_its_wit_links,
+            its_policy_is_read_whole,
+            its_results_are_resumed_from,
+            its_results_are_reported
+        ]
     );
 }
 
@@ -71,6 +76,14 @@ fn its_results_are_resumed_from(device: &'static str) {
             .output()
             .unwrap();
         assert_eq!((output.stdout, output.status.code()), (Vec::new(), Some(1)));
+    }
+}
+
+fn its_results_are_reported(device: &'static str) {
+    for release in RELEASES {
+        let folder = copy_of(release, device);
+        let json = folder.run("report results.jsonl -o report.html").assert_ok().json;
+        assert_eq!(json["verdicts"], verdicts(&folder.read("results.jsonl")).len());
     }
 }
 

@@ -3,12 +3,16 @@
 use serde_json::Value as Json;
 use warpcell_tests::noise;
 
-use crate::support::{Folder, f32_npy};
+use crate::support::{Folder, Verdict, f32_npy};
 use crate::{EVERY_DEVICE, Suite, cases};
 
 pub fn add(suite: &mut Suite) {
-    cases!(suite, EVERY_DEVICE, [a_trace_has_each_operation_in_order, each_stream_has_a_track]);
-    cases!(suite, &["cpu"], [a_run_ends_with_a_summary]);
+    cases!(
+        suite,
+        EVERY_DEVICE,
+        [a_trace_has_each_operation_in_order, each_stream_has_a_track, the_host_has_a_track]
+    );
+    cases!(suite, &["cpu"], [a_run_ends_with_a_summary, a_trace_has_every_fault_and_migration]);
 }
 
 fn heat(device: &'static str) -> Folder {
@@ -37,8 +41,10 @@ fn a_trace_has_each_operation_in_order(device: &'static str) {
     assert_eq!(names.join(", "), expected);
     assert!(slices.is_sorted_by_key(|slice| slice["ts"].as_f64().unwrap()));
     assert!(slices[5]["dur"].as_f64().unwrap() > 0.0);
-    let bytes: Vec<_> =
-        events(&folder, "C").iter().map(|it| it["args"]["bytes"].as_u64().unwrap() >> 10).collect();
+    let bytes: Vec<_> = events(&folder, "C")
+        .iter()
+        .filter_map(|it| Some(it["args"]["bytes"].as_u64()? >> 10))
+        .collect();
     assert_eq!(bytes, [16, 80, 144, 64, 0]);
 }
 
@@ -65,4 +71,32 @@ fn a_run_ends_with_a_summary(device: &'static str) {
         "{stderr}"
     );
     assert!(stderr.contains("pages migrated 12, demand faults 0"), "{stderr}");
+}
+
+fn the_host_has_a_track(device: &'static str) {
+    let folder = Folder::with_plugin(device, "planted-bugs");
+    folder.run("test planted-bugs.wasm mended::staging --trace t.json").assert_ok();
+    let track = events(&folder, "M").into_iter().find(|it| it["args"]["name"] == "host").unwrap();
+    let accesses = events(&folder, "X").into_iter().filter(|it| it["tid"] == track["tid"]);
+    let accesses = accesses.map(|it| format!("{} {}", it["name"], it["args"]["bytes"]));
+    assert_eq!(Vec::from_iter(accesses), [r#""host-write staging" 512"#; 2]);
+}
+
+fn a_trace_has_every_fault_and_migration(device: &'static str) {
+    let folder = heat(device);
+    let words =
+        "run heat.wasm --input grid=in.npy --param steps=3 --param prefetch=false --trace t.json";
+    // The input leaves room for six of the eight managed pages.
+    let json = Verdict::new(
+        folder.bare_command(&format!("{words} --json --device cpu:h100:40KiB")).output().unwrap(),
+    )
+    .assert_ok()
+    .json;
+    let moments = events(&folder, "i");
+    let sum = |key: &str| moments.iter().map(|it| it["args"][key].as_u64().unwrap()).sum::<u64>();
+    assert!(sum("device_faults") > 8 && moments.iter().any(|it| it["name"] == "eviction even"));
+    assert_eq!(json["page_faults"], sum("device_faults") + sum("host_faults"));
+    assert_eq!(json["pages_migrated"], sum("migrated_to_device") + sum("migrated_to_host"));
+    let counter = events(&folder, "C").into_iter().rfind(|it| it["name"] == "page faults").unwrap();
+    assert_eq!(counter["args"]["on device"], sum("device_faults"));
 }

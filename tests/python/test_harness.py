@@ -75,3 +75,19 @@ def test_pytest_gets_a_runtime_and_skips_what_is_waived(tmp_path):
     for device, ending in [("cpu:h100", "1 passed"), ("cpu:wsl", "1 skipped")]:
         command = [sys.executable, "-m", "pytest", f"--warpcell-device={device}"]
         assert ending in subprocess.check_output(command, cwd=tmp_path, text=True)
+
+
+def test_counters_name_each_kernel():
+    heat = load(warpcell.Runtime("cpu"), "heat")
+    seen = warpcell.Harness(counters=True).call(heat, inputs=GRID, params={"steps": 2})
+    [jacobi] = seen.counters
+    assert (jacobi["kernel"], jacobi["launches"]) == ("jacobi", 2)
+    assert jacobi["total"]["sectors"] * 32 >= jacobi["total"]["bytes_asked"] > GRID["grid"].nbytes
+
+
+def test_a_scalar_of_the_wrong_kind_is_warned_of(runtime):
+    saxpy = warpcell.Kernel((FROZEN / "saxpy.ptx").read_text(), "saxpy")
+    x = np.ones(4, np.float32)
+    arguments = [warpcell.writable(x.copy()), x, np.int32(2), np.uint64(4)]
+    with pytest.warns(UserWarning, match="argument 3 is an integer, and its parameter is a float"):
+        runtime.launch(saxpy, arguments, grid=1, block=4)

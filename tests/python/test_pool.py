@@ -88,3 +88,12 @@ def test_a_program_is_built_from_its_text_and_sanitized():
     with warpcell.Pool(policy=POLICY, sanitize=True) as pool:
         verdict = pool.submit({"id": 1, "program": "a.cu", "texts": {"a.cu": text}}).result()
     assert verdict["code"] == "data-race"
+
+
+def test_a_matrix_gives_a_verdict_for_each_combination(pool, job):
+    swept = job("{n}") | {"matrix": {"n": [64, 65], "device": [None, "cpu:t4"]}}
+    seen = {(it["matrix"]["n"], it["device"], it["status"]) for it in pool.map([swept])}
+    devices = (pool.device, "cpu:t4")
+    assert seen == {(n, on, status) for n, status in [(64, "ok"), (65, "fault")] for on in devices}
+    with pytest.raises(ValueError, match="give it to `map`"):
+        pool.submit(swept)

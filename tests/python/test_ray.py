@@ -160,3 +160,23 @@ def test_programs_and_functions_are_built_and_graded(tmp_path):
     verdicts = {it["id"]: it for it in warpcell.ray.map(jobs, device="cpu", policy=POLICY)}
     assert (verdicts[0]["status"], verdicts[0]["stdout"]) == ("ok", "hi\n")
     assert verdicts[1]["code"] == "mismatch"
+
+
+def test_a_matrix_is_swept_and_its_files_come_back(tmp_path):
+    np.save(tmp_path / "in.npy", np.ones((64, 64), np.float32))
+    job = {
+        "id": "sweep",
+        "plugin": PLUGINS / "heat.wasm",
+        "inputs": {"grid": tmp_path / "in.npy"},
+        "outputs": {"grid": tmp_path / "{params.steps}-{device}.npy"},
+        "trace": tmp_path / "{params.steps}-{device}.json",
+        "matrix": {"params.steps": [1, 2], "device": ["cpu:h100", "cpu:gh200"]},
+    }
+    verdicts = list(warpcell.ray.map([job], device="cpu", policy=POLICY))
+    assert len(verdicts) == 4
+    for verdict in verdicts:
+        steps, device = verdict["matrix"].values()
+        assert (verdict["device"], verdict["operations"]["kernel"]) == (device, steps)
+        assert np.load(tmp_path / f"{steps}-{device}.npy").shape == (64, 64)
+        events = json.loads((tmp_path / f"{steps}-{device}.json").read_text())["traceEvents"]
+        assert [event.get("cat") for event in events].count("kernel") == steps

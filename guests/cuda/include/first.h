@@ -28,3 +28,17 @@ static inline __device__ void warpcell_set_conditional(cudaGraphConditionalHandl
     *reinterpret_cast<volatile unsigned*>(handle) = value;
 }
 #define cudaGraphSetConditional warpcell_set_conditional
+
+// Before CUDA 13, these named a device by its number, and most programs still do. As templates, they yield to a program's own.
+template <class = void>
+cudaMemLocation warpcell_location(int device) {
+    return {device == cudaCpuDeviceId ? cudaMemLocationTypeHost : cudaMemLocationTypeDevice, device == cudaCpuDeviceId ? 0 : device};
+}
+template <class = void>
+cudaError_t cudaMemAdvise(const void* start, size_t size, cudaMemoryAdvise advice, int device) {
+    return cudaMemAdvise(start, size, advice, warpcell_location(device));
+}
+template <class = void>
+cudaError_t cudaMemPrefetchAsync(const void* start, size_t size, int device, cudaStream_t stream = 0) {
+    return cudaMemPrefetchAsync(start, size, warpcell_location(device), 0, stream);
+}

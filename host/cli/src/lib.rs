@@ -54,6 +54,7 @@ fn execute(command: &Command, invocation: &Invocation) -> Result<Report> {
         Command::Check(arguments) => commands::check::execute(arguments, invocation),
         Command::Test(arguments) => commands::test::execute(arguments, invocation),
         Command::Batch(arguments) => batch::execute(arguments, invocation),
+        Command::Report(arguments) => commands::report::execute(arguments, invocation),
         Command::New(arguments) => commands::new::execute(arguments),
         Command::Completions(arguments) => {
             Ok(Report::of_text(options::completions(arguments.shell)))

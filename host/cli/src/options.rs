@@ -51,6 +51,8 @@ pub enum Command {
     Test(TestArguments),
     /// Run a job for each line of a file, and print a verdict for each
     Batch(BatchArguments),
+    /// Show a batch's verdicts as a table, or as a page with charts
+    Report(ReportArguments),
     /// Write a small plugin or program to start from
     New(NewArguments),
     /// Show the devices, the policy in effect, and what this machine lacks
@@ -341,6 +343,18 @@ pub struct BatchArguments {
 }
 
 #[derive(Args)]
+pub struct ReportArguments {
+    /// The verdicts of a batch, or - for stdin
+    #[arg(value_name = "RESULTS.jsonl")]
+    pub results: PathBuf,
+    /// Write one HTML file that needs no network, and print no table
+    #[arg(short, long, value_name = "FILE.html")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
 pub struct NewArguments {
     /// A folder that is new or empty
     #[arg(value_name = "DIR")]
@@ -387,6 +401,7 @@ impl CommandLine {
             | Command::Check(CheckArguments { options, .. })
             | Command::Test(TestArguments { options, .. })
             | Command::Batch(BatchArguments { options, .. })
+            | Command::Report(ReportArguments { options, .. })
             | Command::New(NewArguments { options, .. })
             | Command::Completions(CompletionsArguments { options, .. })
             | Command::Info(options) => options.clone(),

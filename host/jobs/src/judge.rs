@@ -132,13 +132,15 @@ impl Attempt<'_> {
             stdout: String::from_utf8_lossy(&observed.stdout).into_owned(),
         });
         verdict.mismatch = observed.mismatch.take().map(Into::into);
-        verdict.measures = Some(Measures::take(observed).of_first_buffers(MAX_BUFFERS));
-        verdict.timeline = job.watching.is_traced().then(|| Timeline::of(observed));
+        if observed.result.is_ok() || observed.counts().next().is_some() {
+            verdict.measures = Some(Measures::take(observed).of_first_buffers(MAX_BUFFERS));
+            verdict.timeline = job.watching.is_traced().then(|| Timeline::of(observed));
+        }
         if job.watching.trace_file().is_none() {
             return Ok(());
         }
         let mut trace = Trace::default();
-        trace.add(&job.submission(), observed)?;
+        trace.add(&job.file(), observed)?;
         self.store.save_trace(&|out| trace.write(out))
     }
 }

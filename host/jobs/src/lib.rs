@@ -8,6 +8,7 @@
 //! 2. A [`Store`] reads the job's files, within the policy's limits.
 //! 3. A [`Judge`] runs and grades it on one of its thread's [`Workers`], has the store save its outputs, and gives the [`Verdict`].
 //! 4. A [`ResultsFile`] keeps verdicts, so that a later run can skip their jobs.
+//! 5. A [`report`] shows them as a table or a page.
 
 #![forbid(unsafe_code)]
 
@@ -22,6 +23,7 @@ mod judge;
 mod kept_log;
 mod lines;
 pub mod measures;
+pub mod report;
 mod results_file;
 mod source;
 mod source_lines;

@@ -1,11 +1,13 @@
 //! A timeline in the Trace Event format, which Perfetto opens.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::io::{self, Write};
 
 use serde_json::{Value as Json, json};
 use warpcell::{MemoryEvent, MemorySample, Observed, Operation, PageCounts};
+use warpcell_ptx::report::kernel_name;
 
 use crate::verdict::microseconds;
 use crate::{Result, Spool, json};
@@ -47,7 +49,7 @@ impl fmt::Display for Track {
 pub(crate) struct Slice<'a> {
     pub track: Track,
     pub kind: &'static str,
-    pub name: &'a str,
+    pub name: Cow<'a, str>,
     pub start_us: f64,
     pub end_us: f64,
     pub bytes: u64,
@@ -55,10 +57,15 @@ pub(crate) struct Slice<'a> {
 }
 
 pub(crate) fn slices<T>(observed: &Observed<T>) -> impl Iterator<Item = Slice<'_>> {
+    let mut kernel_names = HashMap::new();
     let operations = observed.operations.iter().filter_map(
-        |Operation { kind, name, stream, bytes, time, .. }| {
+        move |Operation { kind, name, stream, bytes, time, .. }| {
             let [start_us, end_us] =
                 time.as_ref().map(|it| [it.start, it.end].map(microseconds))?;
+            let name = match *kind {
+                "kernel" => kernel_names.entry(name).or_insert_with(|| kernel_name(name)).clone(),
+                _ => name.into(),
+            };
             let (track, pages) = (Track::Stream(*stream), PageCounts::default());
             Some(Slice { track, kind, name, start_us, end_us, bytes: *bytes, pages })
         },
@@ -67,7 +74,7 @@ pub(crate) fn slices<T>(observed: &Observed<T>) -> impl Iterator<Item = Slice<'_
         |MemoryEvent { kind, name, time, bytes, pages, .. }| {
             let [start_us, end_us] = [time.start, time.end].map(microseconds);
             let track = if kind.starts_with("host") { Track::Host } else { Track::Pages };
-            Slice { track, kind, name, start_us, end_us, bytes: *bytes, pages: *pages }
+            Slice { track, kind, name: name.into(), start_us, end_us, bytes: *bytes, pages: *pages }
         },
     );
     operations.chain(events)

@@ -76,7 +76,7 @@ impl Verdict {
             program: None,
             measures: None,
             timeline: None,
-            submission: ticket.job.as_ref().ok().map(Job::submission),
+            submission: ticket.job.as_ref().ok().and_then(Job::submission),
             log: String::new(),
             line: ticket.line,
         }

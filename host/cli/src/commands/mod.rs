@@ -5,5 +5,6 @@ pub mod check;
 pub mod info;
 pub mod new;
 pub mod program;
+pub mod report;
 pub mod single;
 pub mod test;

@@ -43,6 +43,11 @@ impl Destination {
         Ok(())
     }
 
+    /// Whether it leads to a file that is there under this name.
+    pub fn is_the_file(&self, other: &Path) -> bool {
+        other.canonicalize().is_ok_and(|other| other == self.target)
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -150,10 +150,17 @@ impl Job {
         arrays.chain(self.program().and_then(ProgramRun::expected_file)).collect()
     }
 
-    /// The name under which a report ranks it.
-    pub fn submission(&self) -> String {
-        let first_file = || Some(self.code().first()?.path().display().to_string());
-        self.submission.clone().or_else(first_file).unwrap_or_default()
+    /// The first file of its code.
+    pub fn file(&self) -> String {
+        self.code().first().map(|source| source.path().display().to_string()).unwrap_or_default()
+    }
+
+    /// The name under which a report ranks it. A job with nothing to be ranked by has none, unless it gives one.
+    pub fn submission(&self) -> Option<String> {
+        let is_graded = !self.grading.expected.is_empty()
+            || self.program().is_some_and(|it| it.expect_stdout.is_some());
+        let is_measured = self.grading.timed_runs.is_some() || self.watching.counts_kernels;
+        self.submission.clone().or_else(|| (is_graded || is_measured).then(|| self.file()))
     }
 
     pub fn program(&self) -> Option<&ProgramRun> {
