@@ -6,7 +6,7 @@ use std::{env, fs, io};
 fn main() -> io::Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let mut manual = String::new();
-    for page in ["README.md", "docs/embedding.md", "docs/jobs.md", "docs/testing.md"] {
+    for page in ["docs/embedding.md", "docs/jobs.md", "docs/testing.md"] {
         println!("cargo::rerun-if-changed=../{page}");
         for line in fs::read_to_string(root.join(page))?.lines() {
             manual.extend([line, "\n"]);

@@ -11,7 +11,7 @@ use wit_component::StringEncoding;
 use crate::support::Folder;
 use crate::{EVERY_DEVICE, Suite, cases};
 
-const RELEASES: [&str; 1] = ["1.0.0"];
+const RELEASES: [&str; 2] = ["1.0.0", "1.1.0"];
 
 pub fn add(suite: &mut Suite) {
     cases!(suite, EVERY_DEVICE, [its_jobs_give_their_verdicts]);
@@ -39,8 +39,11 @@ fn copy_of(release: &str, device: &'static str) -> Folder {
     folder
 }
 
+/// Jobs on different devices end in any order.
 fn verdicts(lines: &[u8]) -> Vec<Json> {
-    serde_json::Deserializer::from_slice(lines).into_iter().map(Result::unwrap).collect()
+    let mut verdicts = crate::batch::parse(lines);
+    verdicts.sort_by_key(|verdict| (verdict["line"].as_u64(), verdict["matrix"].to_string()));
+    verdicts
 }
 
 /// Every field is still there, and of its type.
@@ -61,9 +64,19 @@ fn its_jobs_give_their_verdicts(device: &'static str) {
         let (now, then) = (verdicts(&output.stdout), verdicts(&folder.read("results.jsonl")));
         assert_eq!(now.len(), then.len());
         for (now, then) in now.iter().zip(&then) {
-            let is_the_same = ["id", "status", "code", "outputs", "mismatch", "line"]
-                .iter()
-                .all(|key| now[key] == then[key]);
+            let is_the_same = [
+                "id",
+                "matrix",
+                "status",
+                "code",
+                "outputs",
+                "mismatch",
+                "stdout",
+                "exit_code",
+                "line",
+            ]
+            .iter()
+            .all(|key| now[key] == then[key]);
             assert!(is_the_same && has_the_form(now, then), "{now}\n{then}");
         }
     }
@@ -107,14 +120,20 @@ fn all_of_its_wit_links(device: &'static str) {
     for release in RELEASES {
         let mut resolve = Resolve::new();
         let (package, _) = resolve.push_dir(releases_folder().join(release).join("wit")).unwrap();
-        let world = resolve.select_world(&[package], Some("tested-plugin")).unwrap();
-        let mut module = wit_component::dummy_module(
-            &resolve,
-            world,
-            ManglingAndAbi::Legacy(LiftLowerAbi::Sync),
-        );
-        wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)
+        for &world in resolve.packages[package].worlds.values() {
+            let mut module = wit_component::dummy_module(
+                &resolve,
+                world,
+                ManglingAndAbi::Legacy(LiftLowerAbi::Sync),
+            );
+            wit_component::embed_component_metadata(
+                &mut module,
+                &resolve,
+                world,
+                StringEncoding::UTF8,
+            )
             .unwrap();
-        runtime(device, &[]).load(&module).unwrap();
+            runtime(device, &[]).load(&module).unwrap();
+        }
     }
 }

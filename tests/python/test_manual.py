@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import FROZEN, PLUGINS
+from conftest import FROZEN, PLUGINS, needs_toolchain
 
 ROOT = Path(__file__).parents[2]
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.exists()]
@@ -40,17 +40,51 @@ def folder(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_python_runs(page, folder):
-    code = "\n".join(blocks(ROOT / page, "python"))
+def test_python_runs(folder):
+    page = ROOT / "docs/python.md"
+    code = "\n".join(blocks(page, "python"))
     for package in re.findall(r"^import (?:warpcell\.)?(ray|triton)$", code, re.M):
         pytest.importorskip(package)
     # Triton reads a kernel's source from its file.
     (folder / "manual.py").write_text(code)
     printed = subprocess.check_output([sys.executable, "manual.py"], cwd=folder, text=True)
     assert code
-    for shown in blocks(ROOT / page, "text") if page != "README.md" else []:
+    for shown in blocks(page, "text"):
         assert all(" ".join(part.split()) in printed for part in shown.split("..."))
+
+
+def in_a_shell(command, folder):
+    """What it shows on a terminal, with single spaces and no times."""
+    options = "--set workers.confine=false"
+    function = f'warpcell() {{ "{sys.executable}" -m warpcell {options} "$@"; }}'
+    words = ["bash", "-c", f"{function}; {{ {command}; }} 2>&1"]
+    printed = subprocess.run(words, cwd=folder, stdout=subprocess.PIPE, text=True).stdout
+    return comparable(re.sub(r".*(is not confined|warpcell: using).*\n", "", printed))
+
+
+def comparable(text):
+    return re.sub(r"\b[\d.]+m?s\b", "TIME", " ".join(text.split()))
+
+
+@needs_toolchain
+def test_the_tutorial_shows_what_its_commands_print(tmp_path):
+    page = ROOT / "docs/tutorial.md"
+    shutil.copy(ROOT / "tests/programs/smooth.cu", tmp_path)
+    (tmp_path / "jobs.jsonl").write_text(blocks(page, "json")[0])
+    steps = re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.M)[1:]
+    assert steps
+    for command, shown in (step.split("\n", 1) for step in steps):
+        assert in_a_shell(command, tmp_path) == comparable(shown), command
+
+
+@needs_toolchain
+def test_the_readme_shows_what_its_program_prints():
+    steps = re.split(r"^\$ ", blocks(ROOT / "README.md", "text")[0], flags=re.M)
+    runs = [step.split("\n", 1) for step in steps if step.startswith("warpcell run")]
+    assert runs
+    for command, shown in runs:
+        printed = in_a_shell(command, ROOT)
+        assert all(comparable(part) in printed for part in shown.split("...")), printed
 
 
 def test_the_jobs_succeed(folder):

@@ -65,7 +65,7 @@ impl Scope {
         self.drain()
     }
 
-    /// Both are timed, and are known to have been reached.
+    /// The time between two timed events that the device is known to have reached.
     pub fn nanoseconds_between_reached(&self, start: &Event, end: &Event) -> Result<i64> {
         end.0.on_device.nanoseconds_since(start.0.on_device.as_ref())
     }

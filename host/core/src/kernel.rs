@@ -11,7 +11,7 @@ use warpcell_ptx::fence::Target;
 use warpcell_ptx::flat::PointerUse;
 use warpcell_ptx::{Signature, Verified};
 
-use crate::buffer::{Allocation, InUse, Life};
+use crate::buffer::{Allocation, Life};
 use crate::library::Parsed;
 use crate::queue::{Keeper, Point};
 use crate::{Buffer, Charge, Offer, Policy, Scope, Size, choices, find_kernel, quoted};
@@ -302,9 +302,8 @@ impl Scope {
         let (on_device, is_trusted) = (module.0.on_device.clone(), self.policy.trust_kernels);
         let memory = self.watch().offload(move || on_device.variable(index, is_trusted))?;
         // The memory is the module's and is charged with it, so whatever uses the block must keep the module.
-        let mut block = Block::new(memory, Kind::Device, variable.size, module.clone());
-        block.is_lent = true;
-        let in_use = InUse::new(Arc::new(block), self.quotas.device.used.charge(0)?);
+        let in_use =
+            self.uncharged(Block::new(memory, Kind::Device, variable.size, module.clone()))?;
         let life = Life::Plain { block: Mutex::new(Some(in_use)), ready: Point::REACHED };
         let buffer = Buffer::of_variable(self.new_id(), variable.size, life);
         buffer.set_label(name);

@@ -56,10 +56,14 @@ impl Scope {
         let Lent { kind, size, .. } = lent;
         let Some(memory) = self.tenant.borrow(lent)? else { return Ok(None) };
         let owner = Arc::new(Mutex::new(Some(Box::new(owner) as Box<dyn Send>)));
-        let mut block = Block::new(memory, kind, size, owner.clone());
-        block.is_lent = true;
-        let in_use = InUse::new(Arc::new(block), self.quotas.device.used.charge(0)?);
+        let in_use = self.uncharged(Block::new(memory, kind, size, owner.clone()))?;
         self.add_loan(name, in_use, size, writable, Some(owner)).map(Some)
+    }
+
+    /// For memory that the instance did not allocate: the application's, or a module's.
+    pub(crate) fn uncharged(&self, mut block: Block) -> Result<InUse> {
+        block.is_lent = true;
+        Ok(InUse::new(Arc::new(block), self.quotas.device.used.charge(0)?))
     }
 
     /// A stream of the application's, on which the instance's work then lies among the application's own.
@@ -80,9 +84,7 @@ impl Scope {
         let lent = Lent { address, size, kind: Kind::Device, words: None };
         let memory = (self.tenant.borrow(lent)?)
             .ok_or_else(|| error!(BadInput, "{} cannot reach a GPU's memory", self.info().name))?;
-        let mut block = Block::new(memory, Kind::Device, size, ());
-        block.is_lent = true;
-        let in_use = InUse::new(Arc::new(block), self.quotas.device.used.charge(0)?);
+        let in_use = self.uncharged(Block::new(memory, Kind::Device, size, ()))?;
         let life = Life::Plain { block: Mutex::new(Some(in_use)), ready: Point::REACHED };
         let buffer = Buffer::lent(self.new_id(), size, writable, life);
         buffer.set_label(name);

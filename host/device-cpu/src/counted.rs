@@ -18,6 +18,8 @@ const MAX_NAME_BYTES: usize = 200;
 /// What a multiprocessor does in a cycle at best: an instruction for each of its quarters, and 64 bytes of global memory.
 const INSTRUCTIONS_A_CYCLE: f64 = 4.0;
 const SECTORS_A_CYCLE: f64 = 2.0;
+/// A wasted sector lies apart from the others, and takes a trip of its own through the caches.
+const CYCLES_A_WASTED_SECTOR: f64 = 2.0;
 /// A warp mostly waits this long for the result of its last instruction, which only other warps can fill.
 const INSTRUCTION_LATENCY: f64 = 4.0;
 
@@ -107,7 +109,8 @@ fn cycles(work: &Counters, warps: f64) -> f64 {
     let instructions_a_cycle = INSTRUCTIONS_A_CYCLE.min(warps / INSTRUCTION_LATENCY);
     work.instructions as f64 / instructions_a_cycle
         + work.shared_passes as f64
-        + work.sectors as f64 / SECTORS_A_CYCLE
+        + (work.sectors - work.wasted_sectors) as f64 / SECTORS_A_CYCLE
+        + work.wasted_sectors as f64 * CYCLES_A_WASTED_SECTOR
 }
 
 /// A long path loses its start.

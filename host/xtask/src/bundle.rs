@@ -93,6 +93,8 @@ fn build_contents(project: &Project, parts: &[&str]) -> Result<Vec<(PathBuf, Pat
         "tests/python",
         "tests/releases/1.0.0",
         "tests/releases/1.0.0/wit",
+        "tests/releases/1.1.0",
+        "tests/releases/1.1.0/wit",
         "host/python/examples",
     ] {
         let files = fs::read_dir(project.root.join(folder))?

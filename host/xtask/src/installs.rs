@@ -1,4 +1,4 @@
-//! Installs Warpcell in each way that a user can, in a temporary folder, and runs a plugin with each.
+//! Installs Warpcell in each way that a user can, in a temporary folder, and runs a plugin and a CUDA C++ program with each.
 
 use std::fs;
 use std::path::Path;
@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use crate::process::Run;
 use crate::project::Project;
-use crate::{cargo, python};
+use crate::{cargo, programs, python};
 
 const CRATES: [&str; 9] = [
     "warpcell-ptx",
@@ -31,13 +31,8 @@ pub fn check(project: &Project) -> Result<()> {
         project.root.join("tests/releases/1.0.0/explicit-graph.wasm"),
         folder.join("plugin.wasm"),
     )?;
-    let runs_a_plugin = |root: &str| {
-        eprintln!("Running a plugin with the install `{root}`");
-        Command::new(folder.join(root).join("bin/warpcell"))
-            .current_dir(folder)
-            .args(["run", "plugin.wasm"])
-            .run()
-    };
+    fs::copy(project.root.join(programs::FOLDER).join("scale.cu"), folder.join("scale.cu"))?;
+    let try_out = |root: &str| try_install(folder, root);
     // Only the build folder is the checkout's, so that the dependencies are compiled once.
     let install = |root: &str| {
         let mut cargo = cargo::command();
@@ -51,7 +46,7 @@ pub fn check(project: &Project) -> Result<()> {
     install("from-git")
         .args(["--locked", "--git", &format!("file://{}", project.root.display()), "warpcell-cli"])
         .run()?;
-    runs_a_plugin("from-git")?;
+    try_out("from-git")?;
 
     let mut from_crates = install("from-crates");
     project
@@ -71,12 +66,31 @@ pub fn check(project: &Project) -> Result<()> {
         }
     }
     from_crates.run()?;
-    runs_a_plugin("from-crates")?;
+    try_out("from-crates")?;
 
     install_wheel(&python::build_wheel(project)?, &folder.join("from-wheel"))?;
-    runs_a_plugin("from-wheel")?;
+    try_out("from-wheel")?;
     let call = "import warpcell; print(warpcell.Runtime().load('plugin.wasm').call().usage)";
     Command::new(folder.join("from-wheel/bin/python")).current_dir(folder).args(["-c", call]).run()
+}
+
+/// Each install fetches and builds a toolchain of its own, from the sources that it carries.
+fn try_install(folder: &Path, root: &str) -> Result<()> {
+    eprintln!("Trying the install `{root}`");
+    let warpcell = |words: &[&str]| {
+        let mut command = Command::new(folder.join(root).join("bin/warpcell"));
+        command.current_dir(folder).args(words).env_remove("WARPCELL_TOOLCHAIN");
+        command.env("WARPCELL_CACHE", folder.join(root).join("cache"));
+        command
+    };
+    warpcell(&["run", "plugin.wasm"]).run()?;
+    // NVIDIA's compilers exist for no other system that Warpcell runs on.
+    if cfg!(target_os = "linux") {
+        warpcell(&["setup"]).run()?;
+        let printed = warpcell(&["run", "scale.cu", "--", "1024"]).read()?;
+        ensure!(printed.trim() == "2046", "scale.cu printed {printed:?}");
+    }
+    Ok(())
 }
 
 fn install_wheel(wheel: &Path, environment: &Path) -> Result<()> {

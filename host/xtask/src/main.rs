@@ -30,7 +30,7 @@ Tasks:
   guests          Build each plugin to target/plugins/NAME.wasm
   ports           Build the ports of heat to C and Python there too
   kernels         Compile each NAME.cu to NAME.ptx beside it (needs nvcc)
-  installs        Install from Git, from crates and from the wheel, and run a plugin with each
+  installs        Install from Git, from crates and from the wheel, and run a plugin and a program with each
   gpu-bundle [PART]...
                   Pack for a GPU machine with no Rust: test, bench, python, or by default all";
 

@@ -48,7 +48,7 @@ pub(super) struct Origin {
     pub may_be_merged: bool,
     /// It is a volatile store, or a volatile load whose value is not tested, as that of a flag is.
     pub moves_volatile_data: bool,
-    /// The one that its address is computed from, if that is known.
+    /// The shared or local array that its address is computed from, if that is known.
     pub array: Option<Array>,
     pub opcode: Opcode,
     /// Where in [`Code::operands`] its results start, its inputs start, and they end.

@@ -114,6 +114,8 @@ impl Code {
 
     /// About how many registers a GPU's compiler would give each thread: as many as the PTX keeps live at once.
     pub(crate) fn live_registers(&self) -> u32 {
-        self.rows as u32
+        /// The interpreter's own rows, and a few values that a GPU reads straight from the kernel's parameters.
+        const ROWS_WITH_NO_REGISTER: u32 = 8;
+        (self.rows as u32).saturating_sub(ROWS_WITH_NO_REGISTER)
     }
 }

@@ -11,7 +11,7 @@ use super::taint::Escape;
 use crate::interpreter::execute::Step;
 use crate::interpreter::memory::{Access, Home};
 
-/// Those of one launch. A line that is unrolled has many ops.
+/// The most doubts that one launch gives.
 const MAX_DOUBTS: usize = 16;
 
 #[derive(Default)]

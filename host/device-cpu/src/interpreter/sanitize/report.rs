@@ -89,13 +89,22 @@ impl Reporter<'_> {
         access: &Access,
         stamps: [Stamp; 2],
     ) -> Fault {
+        let (author, pair) = self.unordered_pair(order, memory, access, stamps);
+        data_race(author, format!("nothing orders {pair}"))
+    }
+
+    /// Who made the first of two accesses, and the words for both.
+    fn unordered_pair(
+        &self,
+        order: &Order,
+        memory: &Memory,
+        access: &Access,
+        stamps: [Stamp; 2],
+    ) -> (Culprit<'_>, String) {
         let [author, other] = stamps.map(|stamp| self.author(order, stamp));
         let [deed, other_deed] = stamps.map(|stamp| self.deed(stamp.pc(), access.home));
         let place = place(memory.grant(access.home), access) + &self.owner(order, access.home);
-        data_race(
-            author,
-            format!("nothing orders this {deed} of {place} and the {other_deed} by {other}"),
-        )
+        (author, format!("this {deed} of {place} and the {other_deed} by {other}"))
     }
 
     #[cold]
@@ -107,18 +116,14 @@ impl Reporter<'_> {
         stamps: [Stamp; 2],
         why: Doubtful,
     ) -> String {
-        let [author, other] = stamps.map(|stamp| self.author(order, stamp));
-        let [deed, other_deed] = stamps.map(|stamp| self.deed(stamp.pc(), access.home));
-        let place = place(memory.grant(access.home), access);
+        let (author, pair) = self.unordered_pair(order, memory, access, stamps);
         let (what, remark) = match why {
             Doubtful::OnlyExchanged => {
                 ("only a shuffle or a vote", "those order no memory, as `__syncwarp` does")
             }
             Doubtful::OnlyVolatile => ("nothing", "`volatile` is no barrier"),
         };
-        format!(
-            "{author}: {what} orders this {deed} of {place} and the {other_deed} by {other}; {remark}"
-        )
+        format!("{author}: {what} orders {pair}; {remark}")
     }
 
     #[cold]

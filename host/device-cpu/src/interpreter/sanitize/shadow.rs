@@ -84,7 +84,7 @@ pub(super) trait Excuses {
     fn is_atomic(&self, stamp: Stamp) -> bool;
     fn is_compare_and_swap(&self, stamp: Stamp) -> bool;
     fn moves_volatile_data(&self, stamp: Stamp) -> bool;
-    /// Triton has more threads than elements load them, and store their copies of a sum.
+    /// Whether the kernel is Triton's, in which spare threads load an element too, and store their own copies of a sum.
     fn is_tritons(&self) -> bool;
 }
 
