@@ -201,4 +201,10 @@ fn any_file_name_will_do(device: &'static str) {
         folder.write(name, "__global__ void k(float* y) { *y = 7; }");
         assert_eq!(result(&folder, name, "k", ""), 7.0);
     }
+    let texts = json!({"-k.cu": "__global__ void k() {}"});
+    let job =
+        json!({"id": 1, "source": "-k.cu", "texts": texts, "kernel": "k", "grid": 1, "block": 1});
+    folder.write("jobs.jsonl", job.to_string());
+    let output = folder.command("batch jobs.jsonl --isolate none").output().unwrap();
+    assert_eq!(batch::parse(&output.stdout)[0]["status"], "ok");
 }

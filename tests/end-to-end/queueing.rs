@@ -24,6 +24,7 @@ pub fn add(suite: &mut Suite) {
         ]
     );
     cases!(suite, &["cuda"], [a_waiting_kernel_is_not_repeated_past_a_new_lookup]);
+    cases!(suite, &["cpu"], [work_that_does_nothing_waits_for_room_too]);
 }
 
 fn open(name: &str) -> Arc<dyn Device> {
@@ -105,6 +106,19 @@ fn a_repeated_launch_has_no_right_that_has_ended(device: &'static str) {
             bench.launch(ONE_THREAD, Argument::View(&view), 1).and_then(|()| bench.scope.drain());
         assert_eq!(outcome.unwrap_err().code, code);
     }
+}
+
+fn work_that_does_nothing_waits_for_room_too(device: &'static str) {
+    let ptx = ".version 8.0 .target sm_75 .address_size 64 .entry spin() { again: bra again; }";
+    let mut scope =
+        Scope::new(open(device), Arc::default(), Meter::total(), Arc::default()).unwrap();
+    scope.begin_call(Watch::new(Duration::from_secs(2), None), None, None).unwrap();
+    let (stream, module) = (scope.main_stream(), scope.load_module(ptx.into()).unwrap());
+    let spin = scope.kernel(&module, "spin").unwrap();
+    let empty = scope.allocate(&stream, Kind::Device, 8).unwrap().view(0, 0).unwrap();
+    scope.launch(&stream, &spin, ONE_THREAD, &[]).unwrap();
+    let outcome = (0..2000).try_for_each(|_| scope.copy_batch(&stream, &[&empty], &[&empty]));
+    assert_eq!(outcome.unwrap_err().code, Code::Timeout);
 }
 
 /// A GPU cannot load code while a kernel runs, so what was looked up is compiled before a kernel that may wait for it.

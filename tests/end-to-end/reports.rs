@@ -81,17 +81,25 @@ fn submissions_rank_by_cases_passed_and_then_by_cost(device: &'static str) {
             case("slow", 2, Some(100)),
             case("quick", 1, Some(5)),
             case("quick", 2, Some(20)),
+            case("wrong", 1, None),
+            case("broken", 1, None),
         ],
     );
     let table = table(&folder);
     assert_eq!(
-        table[table.len() - 3..],
-        ["1 quick 2 of 2 10.0µs 1.00", "2 slow 2 of 2 20.0µs 2.00", "3 hasty 1 of 2 1.0µs -"]
+        table[table.len() - 5..],
+        [
+            "1 quick 2 of 2 10.0µs 1.00",
+            "2 slow 2 of 2 20.0µs 2.00",
+            "3 hasty 1 of 2 1.0µs -",
+            "4 broken 0 of 1 - -",
+            "4 wrong 0 of 1 - -"
+        ]
     );
     let json = folder.run("report r.jsonl").assert_ok().json;
     assert_eq!(
         (&json["verdicts"], &json["rankings"][0]["places"][0]["submission"]),
-        (&json!(6), &json!("quick"))
+        (&json!(8), &json!("quick"))
     );
 }
 

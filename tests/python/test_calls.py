@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from conftest import FROZEN, PLUGINS, load
+from conftest import FROZEN, PLUGINS, load, torch_device
 
 import warpcell
 from warpcell import writable
@@ -211,3 +211,20 @@ def test_a_call_goes_on_while_another_thread_holds_the_gil(caller):
     own()
     thread.join()
     assert outputs[0]["x"].numpy().tolist() == [1]
+
+
+def test_autograd_knows_that_a_writable_loan_has_changed(runtime):
+    torch = pytest.importorskip("torch")
+    plugin = load(runtime, "saxpy")
+    scalars = [np.float32(2), np.uint64(2)]
+    for change in (
+        lambda x, y: plugin.call(inputs={"x": x, "y": y}),
+        lambda x, y: runtime.launch(SAXPY, [y, x, *scalars], grid=1, block=2),
+    ):
+        weights, x, y = (torch.ones(2, device=torch_device(runtime)) for _ in range(3))
+        weights.requires_grad_()
+        of_x, of_y = (weights * x).sum(), (weights * y).sum()
+        change(x, writable(y))
+        of_x.backward()
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            of_y.backward()

@@ -97,3 +97,11 @@ def test_a_matrix_gives_a_verdict_for_each_combination(pool, job):
     assert seen == {(n, on, status) for n, status in [(64, "ok"), (65, "fault")] for on in devices}
     with pytest.raises(ValueError, match="give it to `map`"):
         pool.submit(swept)
+    assert len(list(pool.map(swept))) == 4
+
+
+def test_an_array_is_not_taken_for_the_name_of_a_file(pool):
+    array = np.ones(4, np.float32)
+    for given in (array, warpcell.writable(array), b"bytes"):
+        verdict = pool.submit({"id": 1, "plugin": "p.wasm", "inputs": {"x": given}}).result()
+        assert verdict["code"] == "bad-input" and "as files" in verdict["message"]

@@ -363,9 +363,9 @@ impl Queues {
         Ok(())
     }
 
-    /// Waits for room, and counts `weight` into the queue's open batch.
+    /// Waits for room, and counts `weight` into the queue's open batch. Even work that does nothing takes memory while it is queued.
     fn admit(&mut self, index: usize, weight: u32) -> Result<Point> {
-        let weight = weight.min(self.limit);
+        let weight = weight.max(1).min(self.limit);
         if self.queues[index].open.as_ref().is_some_and(|batch| self.is_full(batch)) {
             self.queues[index].close_batch()?;
             self.release_finished(index)?;

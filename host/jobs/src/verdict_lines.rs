@@ -31,7 +31,11 @@ pub(crate) fn read_each<T: DeserializeOwned>(
             true => Ending::Unterminated,
             false if line.is_blank => Ending::Whole,
             false if is_unfinished && line.could_be_torn() => Ending::TornAfter(whole_bytes),
-            false => return Err(io::Error::other(format!("line {number} is not a verdict"))),
+            false => {
+                return Err(io::Error::other(format!(
+                    "line {number} is not a verdict; if this is a file of results, remove that line"
+                )));
+            }
         };
         if !line.has_end {
             return Ok(ending);

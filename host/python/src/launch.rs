@@ -155,6 +155,9 @@ pub fn with_usual_arguments(
         let is_writable = given.get_type().is(writable);
         let array = if is_writable { given.getattr(intern!(py, "array"))? } else { given };
         let usual = torch.usual(&array, gpu).filter(|it| it.span.is_writable || !is_writable);
+        if is_writable && usual.is_some() {
+            torch.note_change(&array)?;
+        }
         let flat = usual.and_then(|usual| {
             tensor_of_usual(runtime, &usual, &[usual.span.bytes / usual.dtype.size() as u64], array)
         });

@@ -31,6 +31,8 @@ pub struct Torch {
     dtypes: Vec<(Py<PyAny>, DType)>,
     /// `torch._C`, which has a far quicker way to the current stream than `torch.cuda` has.
     core: Py<PyAny>,
+    /// `torch.autograd.graph`.
+    autograd_graph: Py<PyAny>,
 }
 
 /// A tensor on a GPU, in C order with no gaps.
@@ -59,6 +61,7 @@ impl Torch {
             classes: [class(torch, "Tensor")?, class(&torch.getattr("nn")?, "Parameter")?],
             dtypes: DTYPES.iter().filter_map(dtype).collect(),
             core: torch.getattr("_C")?.unbind(),
+            autograd_graph: torch.getattr("autograd")?.getattr("graph")?.unbind(),
         })
     }
 
@@ -81,6 +84,12 @@ impl Torch {
             is_writable: !flag(tensor.getattr(intern!(py, "requires_grad")))?,
         };
         (span.address != 0).then_some(Usual { span, dtype })
+    }
+
+    /// Has autograd refuse a backward pass that needs the tensor's old values.
+    pub fn note_change(&self, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
+        let py = tensor.py();
+        self.autograd_graph.call_method1(py, intern!(py, "increment_version"), (tensor,)).map(drop)
     }
 
     pub fn is_grad_enabled(&self, py: Python<'_>) -> PyResult<bool> {

@@ -63,12 +63,21 @@ def lend_if_usual(runtime: _native.Runtime, name: str, given: Any) -> Loan | Non
 
 
 def lend(runtime: _native.Runtime, name: str, given: object) -> Loan:
-    if loan := lend_if_usual(runtime, name, given):
-        return loan
     is_writable = isinstance(given, Writable)
     array = given.array if isinstance(given, Writable) else given
-    with naming(name):
-        return name, describe(runtime, array, is_writable), is_writable
+    loan = lend_if_usual(runtime, name, given)
+    if loan is None:
+        with naming(name):
+            loan = name, describe(runtime, array, is_writable), is_writable
+    if is_writable:
+        note_change(array)
+    return loan
+
+
+def note_change(array: object) -> None:
+    """Has autograd refuse a backward pass that needs the old values, as after its own changes."""
+    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+        torch.autograd.graph.increment_version(array)
 
 
 def follow(runtime: _native.Runtime, stream: Any) -> None:

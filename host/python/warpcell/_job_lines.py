@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from . import _native
+from ._arrays import Writable
 from ._errors import Error, Refused
 
-Jobs = Iterable[Mapping[str, Any]] | str | os.PathLike[str]
+Jobs = Iterable[Mapping[str, Any]] | Mapping[str, Any] | str | os.PathLike[str]
 Verdict = dict[str, Any]
 
 
@@ -36,12 +37,14 @@ def take_each(jobs: Jobs, policy: _native.Policy) -> Iterator[Taken]:
 
 def _lines_of(jobs: Jobs) -> Iterator[tuple[int, bytes, Refused | None]]:
     """A dictionary that JSON cannot hold comes with why, and with a line that has only its id."""
+    if isinstance(jobs, Mapping):
+        jobs = [jobs]
     if isinstance(jobs, str | os.PathLike):
         yield from ((line, text, None) for line, text in _native.JobLines(jobs))
         return
     for line, job in enumerate(jobs, 1):
         try:
-            text, refusal = json.dumps(_plain(job), default=str, allow_nan=False), None
+            text, refusal = json.dumps(_plain(job), default=_as_text, allow_nan=False), None
         except (RecursionError, TypeError, ValueError) as cause:
             name = job.get("id") if isinstance(job, Mapping) else None
             text = json.dumps({"id": name if isinstance(name, str | int | float) else None})
@@ -54,3 +57,10 @@ def _plain(value: object) -> object:
     if isinstance(value, Mapping):
         return {_plain(key): _plain(item) for key, item in value.items()}
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _as_text(value: object) -> str:
+    """Such as a scalar of NumPy's. An array's text would pass for the name of a file."""
+    if isinstance(value, bytes | Writable) or getattr(value, "ndim", 0) > 0:
+        raise TypeError("a job names its arrays and its plugin as files; save this one first")
+    return str(value)

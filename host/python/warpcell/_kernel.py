@@ -108,7 +108,8 @@ def _lay_out(runtime: _native.Runtime, name: str, given: object) -> Argument:
     if isinstance(given, bytes | ctypes._SimpleCData | ctypes.Structure):
         return bytes(given)
     if isinstance(given, int | float):
-        raise TypeError(f"{name}: a number needs a type, as in numpy.int32({given})")
+        likely = "float32" if isinstance(given, float) else "int32"
+        raise TypeError(f"{name}: a number needs a type, as in numpy.{likely}({given})")
     return _lend_repacked(runtime, name, given)
 
 

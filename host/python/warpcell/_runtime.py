@@ -58,11 +58,12 @@ def macros_of(define: Mapping[str, object] | None) -> list[str]:
     return [name if value is None else f"{name}={as_text(value)}" for name, value in pairs]
 
 
-def _check_gradients(parts: list[_triton.Part]) -> None:
+def _tell_autograd(parts: list[_triton.Part]) -> None:
     for name, part in parts:
         if isinstance(part, _triton.Pointer) and isinstance(part.array, _arrays.Writable):
             with _arrays.naming(name):
                 _arrays.check_gradient(part.array.array)
+            _arrays.note_change(part.array.array)
 
 
 class Runtime:
@@ -152,6 +153,8 @@ class Runtime:
         `cluster` is the blocks in a cluster. A `cooperative` launch runs all of its blocks at once,
         so they can meet at a grid barrier. The rest is as for `Plugin.call`.
         """
+        if not isinstance(kernel, Kernel):
+            raise TypeError("`kernel` must be a warpcell.Kernel, as in Kernel(ptx, name)")
         sizes = kernel._sizes(grid, block, cluster, cooperative, shared)
         if not 1 <= repeat < 2**32:
             raise Refused("invalid-argument", "`repeat` or `shared` is out of range")
@@ -179,7 +182,7 @@ class Runtime:
             return _kernel.lay_out_plain(self._native, arguments), ()
         parts = kernel._triton.bind(arguments)
         kernel._triton.check_constants(arguments)
-        _check_gradients(parts)
+        _tell_autograd(parts)
         return _kernel.lay_out_triton(self._native, kernel, parts, sizes)
 
     def __repr__(self) -> str:

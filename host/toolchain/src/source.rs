@@ -52,7 +52,7 @@ impl Source {
         ensure!(
             is_source(&self.name),
             Usage,
-            "{name} is not a .cu, .cpp, .cc, .cxx or .c file, nor a header"
+            "{name} is not a .cu, .cpp, .cc, .cxx or .c file, nor a header; a program's own arguments come after `--`"
         );
         if self.text.is_none() {
             let metadata = fs::metadata(&self.name)

@@ -57,8 +57,10 @@ pub fn compile(
     };
     let source =
         CString::new(source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source)).map_err(not_text)?;
-    let name = CString::new(path.display().to_string().replace(char::is_control, "?"))
-        .map_err(not_text)?;
+    let name = path.display().to_string().replace(char::is_control, "?");
+    // NVRTC would take a name that starts with a dash for an option.
+    let folder = if name.starts_with('-') { "./" } else { "" };
+    let name = CString::new(format!("{folder}{name}")).map_err(not_text)?;
     locate::load()?;
     let flags = flags(path, options, setting)?;
     let attempt =

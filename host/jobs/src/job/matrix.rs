@@ -1,13 +1,15 @@
 //! A job's `matrix`: lists of values, of which each combination makes a job.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::hash::BuildHasher;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
+use parking_lot::Mutex;
 
 use super::Job;
+use super::placeholders::Filler;
 use crate::exact::Exact;
-use crate::lines::MAX_LINE_BYTES;
 use crate::{Failure, Result};
 
 const MAX_COMBINATIONS: u64 = 1_000_000;
@@ -61,9 +63,11 @@ pub(crate) struct Matrix {
     base: IndexMap<String, Exact>,
     lists: IndexMap<String, Vec<Exact>>,
     pub combinations: u64,
+    /// For the hash of each file that a combination writes, that combination's index.
+    writers: Mutex<HashMap<u64, u64>>,
 }
 
-fn refuse<T>(complaint: impl std::fmt::Display) -> Result<T> {
+pub(super) fn refuse<T>(complaint: impl std::fmt::Display) -> Result<T> {
     Err(Failure::bad_input(format!("`matrix`: {complaint}")))
 }
 
@@ -88,12 +92,8 @@ impl Matrix {
         let (mut lists, mut combinations) = (IndexMap::new(), 1_u64);
         for (key, values) in given {
             let values = check_list(&key, values)?;
-            if target_of(&key).is_none()
-                && !String::from_utf8_lossy(line).contains(&format!("{{{key}}}"))
-            {
-                return refuse(format!(
-                    "`{key}` is no key of a job, and no string of the job has {{{key}}}; a plugin's parameter is `params.{key}`"
-                ));
+            if key.contains(['{', '}']) {
+                return refuse(format!("the key `{key}` has a brace"));
             }
             combinations = combinations.saturating_mul(values.len() as u64);
             lists.insert(key, values);
@@ -101,7 +101,8 @@ impl Matrix {
         if combinations > MAX_COMBINATIONS {
             return refuse(format!("it has more than {MAX_COMBINATIONS} combinations"));
         }
-        let matrix = Matrix { base, lists, combinations };
+        let matrix = Matrix { base, lists, combinations, writers: Mutex::default() };
+        matrix.check_placeholders(&String::from_utf8_lossy(line))?;
         matrix.check_files_differ().map(|()| matrix)
     }
 
@@ -117,44 +118,81 @@ impl Matrix {
         combination
     }
 
-    pub fn job(&self, combination: &Combination) -> Result<Job> {
+    /// The job of a combination, unless one that was taken before writes the same file.
+    pub fn take(&self, index: u64) -> Result<Job> {
+        let job = self.job(&self.combination(index))?;
+        let mut writers = self.writers.lock();
+        for file in files_of(&job) {
+            let hash = writers.hasher().hash_one(&file);
+            if *writers.entry(hash).or_insert(index) != index {
+                return refuse(format!("an earlier combination writes {} too", file.display()));
+            }
+        }
+        Ok(job)
+    }
+
+    fn job(&self, combination: &Combination) -> Result<Job> {
+        let keys = self.filled_keys(&mut Filler::new(combination))?;
+        Job::of_line(Exact::Object(keys).to_json().as_bytes())
+    }
+
+    fn filled_keys(&self, filler: &mut Filler<'_>) -> Result<IndexMap<String, Exact>> {
         let mut keys = self.base.clone();
-        for (key, value) in combination {
+        for (key, value) in filler.combination {
             set(&mut keys, key, value)?;
         }
-        let mut filler = Filler { combination, room: MAX_LINE_BYTES };
         // Sources are full of braces of their own.
         for (_, value) in keys.iter_mut().filter(|(key, _)| !matches!(key.as_str(), "id" | "texts"))
         {
             filler.fill(value)?;
         }
-        Job::of_line(Exact::Object(keys).to_json().as_bytes())
+        Ok(keys)
     }
 
-    /// Combinations run in any order, so one file could keep only a chance one's output.
-    fn check_files_differ(&self) -> Result<()> {
+    /// A placeholder with no key, or a key that does nothing, is a slip that would spoil a whole sweep unseen.
+    fn check_placeholders(&self, line: &str) -> Result<()> {
         let first = self.combination(0);
-        let files = self.files_of(&first);
+        let mut filler = Filler::new(&first);
+        self.filled_keys(&mut filler)?;
+        if let Some(name) = filler.first_unknown {
+            return refuse(format!("the job has {{{name}}}, but there is no key `{name}`"));
+        }
+        let is_idle =
+            |key: &&String| target_of(key).is_none() && !line.contains(&format!("{{{key}}}"));
+        match self.lists.keys().find(is_idle) {
+            Some(key) => refuse(format!(
+                "`{key}` is no key of a job, and no string of the job has {{{key}}}; a plugin's parameter is `params.{key}`"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Combinations run in any order, so one file could keep only a chance one's output. This refuses the
+    /// usual slip before anything runs, and `take` finds the rest.
+    fn check_files_differ(&self) -> Result<()> {
+        let files_with =
+            |values: &Combination| self.job(values).map(|job| files_of(&job)).unwrap_or_default();
+        let first = self.combination(0);
+        let files = files_with(&first);
         for (key, values) in &self.lists {
             let Some(second) = values.get(1) else { continue };
             let mut other = first.clone();
             other.insert(key.clone(), second.clone());
-            if let Some(file) = self.files_of(&other).iter().find(|file| files.contains(*file)) {
+            if let Some(file) = files_with(&other).intersection(&files).min() {
                 return refuse(format!(
-                    "every `{key}` would write {}; put {{{key}}} in its name, or say \"save\": false",
+                    "every `{key}` would write {}; put {{{key}}} in its name. With \"save\": false no output is written, and with \"trace\": true no trace",
                     file.display()
                 ));
             }
         }
         Ok(())
     }
+}
 
-    fn files_of(&self, combination: &Combination) -> HashSet<PathBuf> {
-        let Ok(job) = self.job(combination) else { return HashSet::new() };
-        let outputs = job.written().into_iter().map(|it| it.file.to_string().into());
-        let files = outputs.chain(job.watching.trace_file().map(PathBuf::from));
-        files.filter(|file| file != "/dev/null").collect()
-    }
+fn files_of(job: &Job) -> HashSet<PathBuf> {
+    let outputs = job.written().into_iter().map(|it| it.file.to_string().into());
+    let files = outputs.chain(job.watching.trace_file().map(PathBuf::from));
+    files.filter(|file| file != "/dev/null").collect()
 }
 
 fn check_list(key: &str, values: Exact) -> Result<Vec<Exact>> {
@@ -192,56 +230,6 @@ fn set(keys: &mut IndexMap<String, Exact>, key: &str, value: &Exact) -> Result<(
     Ok(())
 }
 
-/// Puts a combination's values in the place of each `{KEY}`.
-struct Filler<'a> {
-    combination: &'a Combination,
-    /// The bytes that it may still add.
-    room: usize,
-}
-
-impl Filler<'_> {
-    fn fill(&mut self, value: &mut Exact) -> Result<()> {
-        match value {
-            Exact::Null | Exact::Word(_) => {}
-            Exact::Text(text) => {
-                let filled = self.filled(text)?;
-                // A string that is nothing else becomes the value itself, which may be a number or a list.
-                let key = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
-                *value = key
-                    .and_then(|key| self.combination.get(key))
-                    .cloned()
-                    .unwrap_or(Exact::Text(filled));
-            }
-            Exact::List(items) => items.iter_mut().try_for_each(|item| self.fill(item))?,
-            Exact::Object(members) => {
-                for (name, mut member) in std::mem::take(members) {
-                    self.fill(&mut member)?;
-                    members.insert(self.filled(&name)?, member);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn filled(&mut self, text: &str) -> Result<String> {
-        let mut pieces = text.split('{');
-        let mut filled = pieces.next().unwrap_or_default().to_owned();
-        for piece in pieces {
-            let known = |(key, rest)| Some((self.combination.get(key)?.to_string(), rest));
-            let Some((value, rest)) = piece.split_once('}').and_then(known) else {
-                filled.extend(["{", piece]);
-                continue;
-            };
-            let Some(room) = self.room.checked_sub(value.len()) else {
-                return refuse("its values add more than 1 MiB to the job");
-            };
-            self.room = room;
-            filled.extend([&value, rest]);
-        }
-        Ok(filled)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::super::Task;
@@ -254,7 +242,7 @@ mod tests {
     #[test]
     fn each_combination_sets_keys_and_fills_strings() {
         let matrix = read(
-            r#""plugin": "{name}.wasm", "params": {"a": 1, "b": "{{params.a}}{x}"}, "rtol": "{params.a}", "matrix":
+            r#""plugin": "{name}.wasm", "params": {"a": 1, "b": "{{params.a}}{1, x}"}, "rtol": "{params.a}", "matrix":
                 {"name": ["p", "q"], "params.a": [0.10000000000000000001, null], "policy.memory.device": ["1MiB"]}"#,
         );
         let matrix = matrix.unwrap();
@@ -268,10 +256,10 @@ mod tests {
         assert_eq!(
             Vec::from_iter((0..matrix.combinations).map(describe)),
             [
-                "p.wasm b={0.10000000000000000001}{x} a=0.10000000000000000001 Some(0.1)",
-                "p.wasm b={null}{x} None",
-                "q.wasm b={0.10000000000000000001}{x} a=0.10000000000000000001 Some(0.1)",
-                "q.wasm b={null}{x} None",
+                "p.wasm b={0.10000000000000000001}{1, x} a=0.10000000000000000001 Some(0.1)",
+                "p.wasm b={null}{1, x} None",
+                "q.wasm b={0.10000000000000000001}{1, x} a=0.10000000000000000001 Some(0.1)",
+                "q.wasm b={null}{1, x} None",
             ]
         );
     }
@@ -288,6 +276,8 @@ mod tests {
             (r#"{"n": [1]}"#, "`params.n`"),
             (r#"{"params.n": [[[[[[[[[[1]]]]]]]]]]}"#, "too deep"),
             (&huge, "combinations"),
+            (r#"{"who": [1], "entry": ["{woh}"]}"#, "has {woh}, but there is no key `woh`"),
+            (r#"{"a{b": [1], "entry": ["{a{b}"]}"#, "has a brace"),
             (r#"{"params.n": [1, 2], "outputs.y": ["y.npy"]}"#, "put {params.n} in its name"),
             (r#"{"params.n": [1, 2], "trace": ["t.json"]}"#, "would write t.json"),
         ] {
@@ -301,8 +291,29 @@ mod tests {
     fn filling_has_a_limit() {
         let (places, value) = ("{x}".repeat(2000), "a".repeat(1000));
         let matrix =
-            read(&format!(r#""plugin": "{places}", "matrix": {{"x": ["{value}"]}}"#)).unwrap();
-        assert!(matrix.job(&matrix.combination(0)).err().unwrap().message.contains("1 MiB"));
+            read(&format!(r#""plugin": "{places}", "matrix": {{"x": ["", "{value}"]}}"#)).unwrap();
+        assert!(matrix.take(1).err().unwrap().message.contains("1 MiB"));
+    }
+
+    #[test]
+    fn only_the_first_combination_to_name_a_file_writes_it() {
+        for fields in [
+            r#""outputs": {"y": "y{a}{b}.npy"}, "matrix": {"a": [1, 11, 2], "b": [11, 1]}"#,
+            r#""matrix": {"trace": [false, "t.json", true], "params.n": [1, 2]}"#,
+        ] {
+            let matrix = read(&format!(r#""plugin": "p", {fields}"#)).unwrap();
+            for _ in 0..2 {
+                let refused = Vec::from_iter((0..6).filter(|index| matrix.take(*index).is_err()));
+                assert_eq!(refused, [3], "{fields}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_key_can_stand_for_its_own_placeholder() {
+        let matrix = read(r#""plugin": "a{x}", "matrix": {"x": ["{x}"]}"#).unwrap();
+        let Task::Call(call) = matrix.take(0).unwrap().task else { panic!("not a call") };
+        assert_eq!(call.plugin, PathBuf::from("a{x}"));
     }
 
     /// A refusal of an unknown key lists all that there are.

@@ -7,6 +7,7 @@ mod kernel_argument;
 mod launch;
 mod line;
 mod matrix;
+mod placeholders;
 mod program;
 mod watching;
 pub mod words;

@@ -71,6 +71,9 @@ impl Results {
         let failures = alike_failures(&rows);
         let rankings = ranking::of(&rows);
         let mut notes = Vec::new();
+        if rows.is_empty() {
+            notes.push("The file has no verdicts.".into());
+        }
         if rows.iter().any(|row| {
             row.is_on_the_cpu()
                 && row.figure(row::CYCLES).is_none()

@@ -20,6 +20,8 @@ pub struct Ranking {
 
 #[derive(Clone, Serialize)]
 pub struct Place {
+    /// From 1. Submissions that tie share it.
+    pub rank: usize,
     pub submission: String,
     pub passed: usize,
     pub cases: usize,
@@ -51,11 +53,16 @@ fn rank(device: &str, submissions: IndexMap<String, Vec<&Row>>) -> Ranking {
         let logs = Vec::from_iter(costs.filter(|cost| *cost > 0.0).map(f64::ln));
         let cost = (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp());
         let passed = cases.iter().filter(has_passed).count();
-        Place { submission, passed, cases: cases.len(), cost, over_best: None }
+        Place { rank: 1, submission, passed, cases: cases.len(), cost, over_best: None }
     };
     let mut places = Vec::from_iter(submissions.into_iter().map(place));
     let cost = |place: &Place| place.cost.unwrap_or(f64::INFINITY);
     places.sort_by(|a, b| b.passed.cmp(&a.passed).then(cost(a).total_cmp(&cost(b))));
+    for position in 1..places.len() {
+        let (ahead, own) = (&places[position - 1], &places[position]);
+        let ties = (ahead.passed, ahead.cost) == (own.passed, own.cost);
+        places[position].rank = if ties { ahead.rank } else { position + 1 };
+    }
     let best = places[0].clone();
     for place in places.iter_mut().filter(|place| place.passed == best.passed) {
         place.over_best = place.cost.zip(best.cost).map(|(own, best)| own / best);

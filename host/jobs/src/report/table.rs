@@ -9,7 +9,7 @@ use tabwriter::TabWriter;
 
 use super::Results;
 use super::ranking::{Place, Ranking};
-use super::row::{MEMORY, Row, TIME};
+use super::row::{CYCLES, MEMORY, Row, TIME};
 
 /// Of swept keys, and of figures. A page has the rest.
 const MAX_COLUMNS: usize = 9;
@@ -73,6 +73,7 @@ fn figure_text(name: &str, figure: Option<f64>) -> String {
             format!("{:.1?}", Duration::try_from_secs_f64(time / 1e6).unwrap_or_default())
         }
         (MEMORY, Some(bytes)) => ByteSize(bytes as u64).to_string(),
+        (CYCLES, Some(cycles)) => format!("{cycles:.0}"),
         (_, Some(whole)) if whole.fract() == 0.0 || whole.abs() >= 1000.0 => format!("{whole:.0}"),
         (_, Some(tiny)) if tiny.abs() < 0.01 => format!("{tiny:.2e}"),
         (_, Some(other)) => format!("{other:.3}"),
@@ -100,9 +101,9 @@ fn write_ranking(
         out,
         "\nranking on {device}, by cases passed and then by the geometric mean of their {measure}"
     )?;
-    let cells = |(number, place): (u64, &Place)| {
+    let cells = |place: &Place| {
         vec![
-            number.to_string(),
+            place.rank.to_string(),
             place.submission.clone(),
             format!("{} of {}", place.passed, place.cases),
             figure_text(measure, place.cost),
@@ -112,6 +113,6 @@ fn write_ranking(
     write_aligned(
         out,
         &["rank", "submission", "passed", measure, "over best"],
-        (1..).zip(places).map(cells),
+        places.iter().map(cells),
     )
 }

@@ -23,7 +23,7 @@ function ranking({ measure, places }) {
   ];
   return [
     html("p", { class: "faint" }, `By cases passed, and then by the geometric mean of their ${measure}.`),
-    paged(places.map((place, position) => ({ ...place, rank: position + 1 })), 25, (some) => table(columns, some)),
+    paged(places, 25, (some) => table(columns, some)),
   ];
 }
 

@@ -10,9 +10,9 @@ const KIND_COLOURS = new Map([
   ["copy", 1],
   ["upload", 1],
   ["download", 1],
-  ["fill", 6],
+  ["fill", 1],
   ["host-read", 4],
-  ["host-write", 4],
+  ["host-write", 6],
 ]);
 
 function spanTitle(span) {
