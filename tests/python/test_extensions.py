@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import PLUGINS, torch_device
+from conftest import FROZEN, PLUGINS, torch_device
 
 import warpcell
 
@@ -250,3 +250,11 @@ def test_the_sanitizer_finds_a_sum_that_starts_from_nothing():
     assert extension.total(x, True) == 8
     with pytest.raises(warpcell.Fault, match="uninitialized"):
         extension.total(x, False)
+
+
+def test_an_extension_that_a_release_built_still_opens(runtime, device):
+    built = warpcell.torch.load_built(FROZEN.parent / "1.1.0/extension.wasm", runtime=runtime)
+    x = torch.arange(3.0, device=device)
+    assert_same(built.shifted(x, 2), x + 2)
+    with pytest.raises(RuntimeError, match="it takes a vector"):
+        built.shifted(x[None], 2)

@@ -129,6 +129,14 @@ mod tests {
     }
 
     #[test]
+    fn a_verdict_can_be_torn_anywhere() {
+        let verdict = r#"{"id":-2.5e+3,"status":"ok","values":{"a":[true,null,-1.5e-3]},"log":"\u001b\n","line":2}"#;
+        for end in 1..verdict.len() {
+            assert_eq!(resume(&format!("{WHOLE}{}", &verdict[..end]), &[]).1, WHOLE, "{end}");
+        }
+    }
+
+    #[test]
     fn other_files_are_left_as_they_are() {
         for contents in [
             "{\"id\":1,\"plugin\":\"p\"}",
@@ -136,6 +144,7 @@ mod tests {
             "{\"id\":1,\n",
             "{\"status\":\"ok\"}\n",
             &format!("\0\0\n{WHOLE}"),
+            &WHOLE.repeat(2).replace('\n', "\r"),
         ] {
             let (statuses, after) = resume(contents, &[]);
             assert!(

@@ -24,9 +24,14 @@ pub(crate) fn read_each<T: DeserializeOwned>(
     loop {
         number += 1;
         let mut line = Line::new(&mut reader);
-        let parsed = serde_json::from_reader::<_, T>(BufReader::new(&mut line));
+        let mut json = serde_json::Deserializer::from_reader(BufReader::new(&mut line));
+        let first = T::deserialize(&mut json);
+        let starts_whole = first.is_ok();
+        let parsed = first.and_then(|verdict| json.end().map(|()| verdict));
         io::copy(&mut line, &mut io::sink())?;
-        let is_unfinished = parsed.as_ref().is_err_and(|error| !error.is_data());
+        // Verdicts that share a line, as with another system's line ends, must not be dropped as torn.
+        let is_unfinished =
+            parsed.as_ref().is_err_and(|error| !error.is_data()) && (!starts_whole || line.has_nul);
         let ending = match parsed.is_ok_and(&mut take) {
             true => Ending::Unterminated,
             false if line.is_blank => Ending::Whole,
@@ -50,13 +55,15 @@ struct Line<R> {
     bytes: u64,
     has_end: bool,
     is_blank: bool,
-    /// Its first few bytes, but for NULs. A crash leaves those where a file had grown and its data had not been written.
+    /// A crash leaves NULs where a file had grown and its data had not been written.
+    has_nul: bool,
+    /// Its first few bytes, but for NULs.
     start: Vec<u8>,
 }
 
 impl<R: BufRead> Line<R> {
     fn new(reader: R) -> Self {
-        Self { reader, bytes: 0, has_end: false, is_blank: true, start: Vec::new() }
+        Self { reader, bytes: 0, has_end: false, is_blank: true, has_nul: false, start: Vec::new() }
     }
 
     fn could_be_torn(&self) -> bool {
@@ -77,6 +84,7 @@ impl<R: BufRead> Read for Line<R> {
         self.bytes += count as u64;
         self.has_end = piece.ends_with(b"\n");
         self.is_blank &= piece.trim_ascii().is_empty();
+        self.has_nul |= piece.contains(&0);
         let wanted = VERDICT_START.len() - self.start.len();
         self.start.extend(piece.iter().filter(|byte| **byte != 0).take(wanted));
         self.reader.consume(count);
