@@ -222,8 +222,9 @@ def test_launches_are_queued_on_the_current_stream(gpu):
         scale[(1,)](y, x, 2.0, 64, BLOCK=64)
         assert not stream.query()
         assert y.tolist() == [2] * 64
-        scale[(1,)](y[:16], x, 2.0, 64, BLOCK=64)
         with pytest.raises(warpcell.Fault, match="out-of-bounds"):
+            # The launch raises it only if the kernel has faulted before the call returns.
+            scale[(1,)](y[:16], x, 2.0, 64, BLOCK=64)
             session.wait()
         scale[(1,)](y, x, 5.0, 64, BLOCK=64)
         assert y.tolist() == [5] * 64

@@ -201,10 +201,10 @@ pub trait Argument {
         None
     }
 
-    /// Its type, if it is a number.
+    /// Whether it is a float or an integer.
     #[doc(hidden)]
-    fn dtype(&self) -> Option<&'static str> {
-        None
+    fn scalar(&self) -> Scalars {
+        Scalars::default()
     }
 }
 
@@ -231,8 +231,8 @@ impl<T: Element> Argument for T {
         Word::of_bytes(bytemuck::bytes_of(self))
     }
 
-    fn dtype(&self) -> Option<&'static str> {
-        Some(T::DTYPE)
+    fn scalar(&self) -> Scalars {
+        const { Scalars::one(T::DTYPE) }
     }
 }
 
@@ -280,7 +280,7 @@ impl Arguments for &[&dyn Argument] {
     }
 
     fn scalars(&self) -> Scalars {
-        Scalars::of(self.iter().map(|argument| argument.dtype()))
+        Scalars::of(self.iter().map(|argument| argument.scalar()))
     }
 }
 
@@ -311,7 +311,7 @@ macro_rules! tuples {
             #[inline]
             fn scalars(&self) -> Scalars {
                 let ($first, $($rest,)*) = self;
-                Scalars::of([$first.dtype(), $($rest.dtype()),*])
+                Scalars::of([$first.scalar(), $($rest.scalar()),*])
             }
         }
         tuples!($($rest)*);

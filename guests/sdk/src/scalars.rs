@@ -12,17 +12,22 @@ pub struct Scalars {
 }
 
 impl Scalars {
-    #[inline]
-    pub(crate) fn of(dtypes: impl IntoIterator<Item = Option<&'static str>>) -> Self {
-        let mut scalars = Self::default();
-        for (position, dtype) in (0..u32::BITS).zip(dtypes) {
-            match dtype {
-                Some("f16" | "bf16" | "f32" | "f64") => scalars.floats |= 1 << position,
-                Some(name) if name.starts_with(['i', 'u']) => scalars.integers |= 1 << position,
-                _ => {}
-            }
+    /// Of one argument. It is `const`, since comparing names at each launch would slow it.
+    pub(crate) const fn one(dtype: &str) -> Self {
+        Self {
+            floats: matches!(dtype.as_bytes(), b"f16" | b"bf16" | b"f32" | b"f64") as u32,
+            integers: matches!(dtype.as_bytes(), [b'i' | b'u', ..]) as u32,
         }
-        scalars
+    }
+
+    #[inline]
+    pub(crate) fn of(arguments: impl IntoIterator<Item = Self>) -> Self {
+        let mut all = Self::default();
+        for (position, one) in (0..u32::BITS).zip(arguments) {
+            all.floats |= one.floats << position;
+            all.integers |= one.integers << position;
+        }
+        all
     }
 }
 

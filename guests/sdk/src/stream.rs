@@ -6,9 +6,8 @@ use crate::{
     Arguments, Buffer, Buffers, Error, Event, Geometry, Kernel, Node, Result, ensure, landing, wit,
 };
 
-/// The host takes at most 64 MiB a call; smaller pieces stay in the CPU's cache.
-const UPLOAD_BYTES: usize = 8 << 20;
-const DOWNLOAD_BYTES: usize = 2 << 20;
+/// The pieces of a transfer. The host takes at most 64 MiB a call, and is quickest with the size of its pinned windows.
+const PIECE_BYTES: usize = 8 << 20;
 
 /// Runs operations in order, or, if it came from [`Graph::record`](crate::Graph::record), adds
 /// them to a graph.
@@ -185,9 +184,9 @@ pub(crate) fn write_in_pieces<T: Pod>(
         // The host still refuses a stale or read-only buffer.
         return write(0, &[]).map_err(Error);
     }
-    let pieces = bytemuck::cast_slice(elements).chunks(UPLOAD_BYTES);
+    let pieces = bytemuck::cast_slice(elements).chunks(PIECE_BYTES);
     (0..)
-        .step_by(UPLOAD_BYTES)
+        .step_by(PIECE_BYTES)
         .zip(pieces)
         .try_for_each(|(offset, piece)| write(offset, piece))
         .map_err(Error)
@@ -213,8 +212,8 @@ fn read_pieces_into<T: Pod>(
     if size_of_val(elements) == 0 {
         return read(0, 0).map(drop).map_err(Error);
     }
-    let pieces = bytemuck::cast_slice_mut::<T, u8>(elements).chunks_mut(DOWNLOAD_BYTES);
-    for (offset, piece) in (0..).step_by(DOWNLOAD_BYTES).zip(pieces) {
+    let pieces = bytemuck::cast_slice_mut::<T, u8>(elements).chunks_mut(PIECE_BYTES);
+    for (offset, piece) in (0..).step_by(PIECE_BYTES).zip(pieces) {
         let size = piece.len() as u64;
         landing::read_into(piece, || read(offset, size)).map_err(Error)?;
     }
