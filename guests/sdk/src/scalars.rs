@@ -12,7 +12,7 @@ pub struct Scalars {
 }
 
 impl Scalars {
-    /// Of one argument. It is `const`, since comparing names at each launch would slow it.
+    /// The masks of one argument of this type. It is `const`, since comparing names at each launch would slow it.
     pub(crate) const fn one(dtype: &str) -> Self {
         Self {
             floats: matches!(dtype.as_bytes(), b"f16" | b"bf16" | b"f32" | b"f64") as u32,

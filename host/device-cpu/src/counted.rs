@@ -31,7 +31,7 @@ pub(crate) struct Counted {
 
 #[derive(Default)]
 struct CountedKernel {
-    /// It has every line, and not only the worst.
+    /// These counters have every line, and not only the worst.
     counters: KernelCounters,
     most_instructions: u64,
 }

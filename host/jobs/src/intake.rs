@@ -43,7 +43,10 @@ impl Tickets {
     /// `index` is less than their count.
     pub fn get(&self, index: u64) -> Ticket {
         let (matrix, job) = match &self.asked {
-            Ok(Line::Matrix(matrix)) => (Some(matrix.combination(index)), matrix.take(index)),
+            Ok(Line::Matrix(matrix)) => {
+                let (combination, job) = matrix.take(index);
+                (Some(combination), job)
+            }
             Ok(Line::Job(job)) => (None, Ok(Job::clone(job))),
             Err(failure) => (None, Err(failure.clone())),
         };

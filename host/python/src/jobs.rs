@@ -121,7 +121,7 @@ impl Intake {
     }
 }
 
-/// Those of one line.
+/// The tickets of one line.
 #[pyclass(frozen)]
 pub struct Tickets {
     tickets: warpcell_jobs::Tickets,

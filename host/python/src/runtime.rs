@@ -75,7 +75,6 @@ pub struct Runtime {
     /// The number of its GPU, if it has one.
     #[pyo3(get)]
     pub gpu: Option<i32>,
-    #[pyo3(get)]
     pub is_sanitized: bool,
     /// The warnings of its work, until they are taken.
     warnings: Arc<Mutex<Vec<String>>>,

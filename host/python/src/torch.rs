@@ -31,7 +31,7 @@ pub struct Torch {
     dtypes: Vec<(Py<PyAny>, DType)>,
     /// `torch._C`, which has a far quicker way to the current stream than `torch.cuda` has.
     core: Py<PyAny>,
-    /// `torch.autograd.graph`.
+    /// The module `torch.autograd.graph`, which is told of each writable loan.
     autograd_graph: Py<PyAny>,
 }
 

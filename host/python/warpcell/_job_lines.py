@@ -60,7 +60,7 @@ def _plain(value: object) -> object:
 
 
 def _as_text(value: object) -> str:
-    """Such as a scalar of NumPy's. An array's text would pass for the name of a file."""
+    """The text of a value that JSON lacks. An array's would pass for the name of a file."""
     if isinstance(value, bytes | Writable) or getattr(value, "ndim", 0) > 0:
         raise TypeError("a job names its arrays and its plugin as files; save this one first")
     return str(value)

@@ -35,7 +35,6 @@ class Policy:
 @final
 class Runtime:
     gpu: int | None
-    is_sanitized: bool
     def __new__(
         cls, device: str, policy: Policy, budget: int | None, is_sanitized: bool
     ) -> Runtime: ...

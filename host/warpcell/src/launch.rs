@@ -159,10 +159,9 @@ impl Launch {
             }
         };
         for (position, source) in self.sources.iter().enumerate() {
-            source
-                .scalar_kind()
-                .into_iter()
-                .for_each(|kind| scope.check_scalar(kernel, position, kind));
+            if let Some(kind) = source.scalar_kind() {
+                scope.check_scalar(kernel, position, kind);
+            }
         }
         self.controls.stream.iter().try_for_each(|stream| stream.fork(scope))?;
         let mut loans = Loans::default();

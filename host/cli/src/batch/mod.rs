@@ -53,8 +53,8 @@ pub fn execute(arguments: &BatchArguments, invocation: &Invocation) -> Result<Re
         // A device that the command line does not name gets its threads with its first job, and they take no others.
         let add_threads = |device: String, mut first: Option<Worker>| {
             let hardware = Hardware::of(&device);
-            let needs =
-                Vec::from_iter([Some(hardware)].into_iter().chain(first.as_ref().map(|_| None)));
+            let is_named = first.is_some();
+            let needs = if is_named { vec![Some(hardware), None] } else { vec![Some(hardware)] };
             for _ in 0..arguments.workers.map_or_else(|| usual_count(hardware), usize::from) {
                 let workers = match first.take() {
                     Some(worker) => Workers::starting_with(worker, crew.clone()),

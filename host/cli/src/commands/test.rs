@@ -92,7 +92,7 @@ impl TestResult {
     }
 }
 
-/// All that is kept of the tests that have run, which does not grow in measures with their number.
+/// All that is kept of the tests that have run, which does not grow in memory with their number.
 #[derive(Default)]
 struct Tally {
     passed: usize,

@@ -118,9 +118,14 @@ impl Matrix {
         combination
     }
 
-    /// The job of a combination, unless one that was taken before writes the same file.
-    pub fn take(&self, index: u64) -> Result<Job> {
-        let job = self.job(&self.combination(index))?;
+    /// A combination with its job, which is refused if one that was taken before writes the same file.
+    pub fn take(&self, index: u64) -> (Combination, Result<Job>) {
+        let combination = self.combination(index);
+        let job = self.job(&combination).and_then(|job| self.claim_files(index, job));
+        (combination, job)
+    }
+
+    fn claim_files(&self, index: u64, job: Job) -> Result<Job> {
         let mut writers = self.writers.lock();
         for file in files_of(&job) {
             let hash = writers.hasher().hash_one(&file);
@@ -292,7 +297,7 @@ mod tests {
         let (places, value) = ("{x}".repeat(2000), "a".repeat(1000));
         let matrix =
             read(&format!(r#""plugin": "{places}", "matrix": {{"x": ["", "{value}"]}}"#)).unwrap();
-        assert!(matrix.take(1).err().unwrap().message.contains("1 MiB"));
+        assert!(matrix.take(1).1.err().unwrap().message.contains("1 MiB"));
     }
 
     #[test]
@@ -303,7 +308,7 @@ mod tests {
         ] {
             let matrix = read(&format!(r#""plugin": "p", {fields}"#)).unwrap();
             for _ in 0..2 {
-                let refused = Vec::from_iter((0..6).filter(|index| matrix.take(*index).is_err()));
+                let refused = Vec::from_iter((0..6).filter(|index| matrix.take(*index).1.is_err()));
                 assert_eq!(refused, [3], "{fields}");
             }
         }
@@ -312,7 +317,7 @@ mod tests {
     #[test]
     fn a_key_can_stand_for_its_own_placeholder() {
         let matrix = read(r#""plugin": "a{x}", "matrix": {"x": ["{x}"]}"#).unwrap();
-        let Task::Call(call) = matrix.take(0).unwrap().task else { panic!("not a call") };
+        let Task::Call(call) = matrix.take(0).1.unwrap().task else { panic!("not a call") };
         assert_eq!(call.plugin, PathBuf::from("a{x}"));
     }
 

@@ -42,7 +42,7 @@ pub(crate) struct Order {
     pub task: Task,
     pub harness: Option<Harness>,
     pub cuda: CudaOptions,
-    /// A tighter one than the worker's.
+    /// The job's own policy, which is tighter than the worker's.
     pub policy: Option<Policy>,
 }
 
@@ -58,7 +58,7 @@ impl Order {
         }
     }
 
-    /// Those of its kernel or its function.
+    /// The arguments of its kernel or its function.
     fn arguments(&self) -> &[crate::call::Source] {
         match &self.task {
             Task::Call(call) => call.arguments.as_deref().unwrap_or_default(),

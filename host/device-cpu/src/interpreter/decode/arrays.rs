@@ -49,7 +49,7 @@ impl Lineage {
     }
 }
 
-/// Those of one function.
+/// Which array each register of one function points into.
 pub(super) struct Arrays<'a> {
     module: &'a Module,
     frame: &'a Frame<'a>,
